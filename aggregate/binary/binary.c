@@ -1,0 +1,107 @@
+#include "aggregate/binary/binary.h"
+
+#include <xxhash.h>
+
+/* The first page holds the layout and the build ID. */
+static uint64_t hash_header(const struct elf_file *file)
+{
+    uint8_t page[4096] = {0};
+    elf_file_read(file, 0, page, MIN(sizeof page, file->size));
+    return XXH3_64bits(page, sizeof page);
+}
+
+struct binary *binary_open(int fd)
+{
+    struct binary *binary = g_atomic_rc_box_new0(struct binary);
+    const struct stat *status = &binary->status;
+    fstat(fd, &binary->status);
+    binary->elf = elf_file_open(fd);
+    binary->header_hash = hash_header(binary->elf);
+    const uint64_t identity[] = {binary->header_hash, status->st_ino, (uint64_t)status->st_size,
+                                 (uint64_t)timespec_ns(status->st_mtim),
+                                 (uint64_t)timespec_ns(status->st_ctim)};
+    binary->id = XXH3_64bits(identity, sizeof identity) | 1;
+    return binary;
+}
+
+struct binary *binary_ref(struct binary *binary)
+{
+    return binary ? g_atomic_rc_box_acquire(binary) : NULL;
+}
+
+static void clear(void *data)
+{
+    struct binary *binary = data;
+    cfi_table_free(binary->cfi);
+    symbol_table_free(binary->symbols);
+    elf_file_free(binary->elf);
+}
+
+void binary_unref(struct binary *binary)
+{
+    if (binary)
+        g_atomic_rc_box_release_full(binary, clear);
+}
+
+bool binary_is_unchanged(const struct binary *binary)
+{
+    const struct stat *then = &binary->status;
+    struct stat now;
+    if (fstat(binary->elf->fd, &now) || now.st_size != then->st_size)
+        return false;
+    if (timespec_ns(now.st_ctim) == timespec_ns(then->st_ctim))
+        return true;
+    /* Renaming, deleting and touching a file leave its code as it is. */
+    return hash_header(binary->elf) == binary->header_hash &&
+           (binary->elf->build_id.size || timespec_ns(now.st_mtim) == timespec_ns(then->st_mtim));
+}
+
+bool binary_lock(struct binary *binary)
+{
+    return io_lock_acquire(&binary->lock);
+}
+
+void binary_unlock(struct binary *binary)
+{
+    binary->table_bytes = (binary->cfi ? cfi_table_bytes(binary->cfi) : 0) +
+                          (binary->symbols ? symbol_table_bytes(binary->symbols) : 0);
+    io_lock_release(&binary->lock);
+}
+
+struct cfi_table *binary_cfi(struct binary *binary)
+{
+    if (!binary->cfi)
+        binary->cfi = cfi_table_new(binary->elf);
+    return binary->cfi;
+}
+
+enum unwind_failure binary_row_at(struct binary *binary, uint64_t offset,
+                                  struct cfi_function *function, struct cfi_row *row)
+{
+    uint64_t address = 0;
+    if (!elf_file_code_address(binary->elf, offset, &address))
+        return FAILURE_CHUNK_NOT_FOUND;
+    enum unwind_failure failure = cfi_table_find(binary_cfi(binary), address, function);
+    return failure ? failure : cfi_row_at(function, address, row);
+}
+
+char *binary_symbol(struct binary *binary, uint64_t offset, uint64_t *function_offset)
+{
+    uint64_t address = 0;
+    *function_offset = offset;
+    if (!elf_file_code_address(binary->elf, offset, &address))
+        return NULL;
+    if (!binary->symbols)
+        binary->symbols = symbol_table_new(binary->elf);
+    char *symbol = symbol_table_find(binary->symbols, address, (struct function_bound){address, 1});
+    if (symbol)
+        return symbol;
+
+    struct cfi_function function;
+    struct function_bound bound = {.is_exact =
+                                       !cfi_table_find(binary_cfi(binary), address, &function)};
+    bound.earliest = function.begin;
+    if (bound.is_exact)
+        *function_offset -= address - function.begin;
+    return symbol_table_find(binary->symbols, address, bound);
+}

@@ -1,0 +1,11 @@
+/* The dynamic symbol table, found as the loader finds it, so section headers are not needed. */
+#pragma once
+
+#include "aggregate/binary/elf_file.h"
+
+struct symbol_source {
+    struct elf_extent symbols, names;
+};
+
+/* Empty if the file has none. */
+struct symbol_source dynamic_symbols_locate(const struct elf_file *file);

@@ -1,0 +1,235 @@
+#include "aggregate/binary/rule_compile.h"
+
+#include <dwarf.h>
+
+#include "aggregate/binary/machine_code.h"
+
+/* In a file that has rules, a stretch without any that is no longer than this holds stubs: _init,
+ * crtstuff's functions, the tail of clone. They keep no frame pointer, so user space reads their
+ * instructions instead. */
+#define MAX_STUB_BYTES 512
+
+static const struct unwind_rule host_rule = {.kind = RULE_HOST};
+
+static bool fits(int64_t value, unsigned bits)
+{
+    return sign_extend((uint64_t)value, bits) == value;
+}
+
+static bool take_register_offset(struct cursor *code, uint8_t *number, int64_t *offset)
+{
+    *number = (uint8_t)(cursor_byte(code) - DW_OP_breg0);
+    *offset = cursor_sleb128(code);
+    return !code->failed && *number < ARCH_PC;
+}
+
+/* What follows the stack pointer in a linker's PLT expression: + ((pc & 15) >= N) << 3. */
+static bool take_plt_term(struct cursor code, struct unwind_rule *rule)
+{
+    enum { THRESHOLD = 4 };
+    uint8_t term[] = {DW_OP_breg0 + ARCH_PC,
+                      0,
+                      DW_OP_lit15,
+                      DW_OP_and,
+                      [THRESHOLD] = 0,
+                      DW_OP_ge,
+                      DW_OP_lit3,
+                      DW_OP_shl,
+                      DW_OP_plus};
+    if (cursor_left(&code) != sizeof term)
+        return false;
+    term[THRESHOLD] = code.at[THRESHOLD];
+    if (term[THRESHOLD] < DW_OP_lit0 || term[THRESHOLD] > DW_OP_lit31 ||
+        memcmp(code.at, term, sizeof term) != 0)
+        return false;
+    rule->kind = RULE_PLT;
+    rule->cfa_addend = (int16_t)(term[THRESHOLD] - DW_OP_lit0);
+    return true;
+}
+
+static bool take_indirection(struct cursor code, struct unwind_rule *rule)
+{
+    if (cursor_byte(&code) != DW_OP_deref)
+        return false;
+    uint64_t addend = 0;
+    if (cursor_left(&code))
+        addend = cursor_byte(&code) == DW_OP_plus_uconst ? cursor_uleb128(&code) : UINT64_MAX;
+    rule->cfa_indirect = true;
+    rule->cfa_addend = (int16_t)addend;
+    return !code.failed && !cursor_left(&code) && addend <= INT16_MAX;
+}
+
+static bool compile_cfa(const struct cfi_value *cfa, struct unwind_rule *rule)
+{
+    int64_t offset = 0;
+    if (cfa->place == CFI_IS_REGISTER && cfa->source_register < ARCH_PC) {
+        rule->cfa_register = cfa->source_register;
+        offset = cfa->offset;
+    } else if (cfa->place == CFI_IS_EXPRESSION) {
+        struct cursor code = cfi_expression(cfa);
+        if (!take_register_offset(&code, &rule->cfa_register, &offset) ||
+            (cursor_left(&code) && !take_plt_term(code, rule) && !take_indirection(code, rule)))
+            return false;
+    } else {
+        return false;
+    }
+    rule->cfa_offset = (int32_t)offset;
+    return fits(offset, 32);
+}
+
+static bool compile_return_address(const struct cfi_value *value, struct unwind_rule *rule)
+{
+    if (value->place == CFI_AT_CFA && fits(value->offset, 16)) {
+        rule->ra_register = RULE_RA_IN_MEMORY;
+        rule->ra_offset = (int16_t)value->offset;
+        return true;
+    }
+    rule->ra_register = value->source_register;
+    return value->place == CFI_IS_REGISTER && value->source_register < ARCH_PC;
+}
+
+static void compile_frame_pointer(const struct cfi_value *value, struct unwind_rule *rule)
+{
+    enum rule_fp_place place = value->place == CFI_UNCHANGED ? FP_UNCHANGED : FP_ELSEWHERE;
+    int64_t offset = 0;
+    if (value->place == CFI_AT_CFA) {
+        place = FP_AT_CFA;
+        offset = value->offset;
+    } else if (value->place == CFI_AT_EXPRESSION) {
+        struct cursor code = cfi_expression(value);
+        uint8_t base = 0;
+        if (take_register_offset(&code, &base, &offset) && base == ARCH_FP && !cursor_left(&code))
+            place = FP_AT_FP;
+    }
+    rule->fp_place = (uint8_t)(fits(offset, 16) ? place : FP_ELSEWHERE);
+    if (rule->fp_place != FP_ELSEWHERE)
+        rule->fp_offset = (int16_t)offset;
+}
+
+static bool reads_signal_context(const struct unwind_rule *rule)
+{
+    return rule->cfa_indirect && rule->cfa_register == ARCH_SP &&
+           rule->cfa_offset ==
+               ARCH_SIGNAL_CONTEXT_OFFSET + offsetof(struct arch_signal_context, sp);
+}
+
+struct unwind_rule rule_from_row(const struct cfi_row *row, const struct cfi_common *common)
+{
+    const struct cfi_value *return_address = &row->registers[common->return_column];
+    if (return_address->place == CFI_UNDEFINED)
+        return (struct unwind_rule){.kind = RULE_ROOT};
+    struct unwind_rule rule = {.kind = RULE_TABLE};
+    if (!compile_cfa(&row->cfa, &rule))
+        return host_rule;
+    if (common->is_signal_frame)
+        return reads_signal_context(&rule) ? (struct unwind_rule){.kind = RULE_SIGNAL} : host_rule;
+
+    /* longjmp and setcontext give the stack pointer a rule of its own. */
+    const struct cfi_value *sp = &row->registers[ARCH_SP];
+    bool sp_is_cfa = sp->place == CFI_UNCHANGED || (sp->place == CFI_IS_CFA && !sp->offset);
+    if (!sp_is_cfa || !compile_return_address(return_address, &rule))
+        return host_rule;
+    compile_frame_pointer(&row->registers[ARCH_FP], &rule);
+    return rule;
+}
+
+struct compilation {
+    const struct elf_file *file;
+    uint64_t next, end;         /* the offsets still to cover */
+    uint64_t address_to_offset; /* in the current segment */
+    const struct cfi_common *common;
+    struct rule_span *spans;
+    size_t count, capacity;
+};
+
+static bool is_unfinished(const struct compilation *job)
+{
+    return job->next < job->end && job->count < job->capacity;
+}
+
+static void cover(struct compilation *job, uint64_t until_offset, struct unwind_rule rule)
+{
+    if (until_offset <= job->next || !is_unfinished(job))
+        return;
+    if (!job->count || memcmp(&job->spans[job->count - 1].rule, &rule, sizeof rule) != 0)
+        job->spans[job->count++] = (struct rule_span){job->next, rule};
+    job->next = until_offset;
+}
+
+static uint64_t offset_until(const struct compilation *job, uint64_t address)
+{
+    uint64_t next_address = job->next - job->address_to_offset;
+    return address <= next_address ? job->next
+                                   : job->next + MIN(address - next_address, job->end - job->next);
+}
+
+static bool cover_row(void *context, const struct cfi_row *row)
+{
+    struct compilation *job = context;
+    uint64_t until = offset_until(job, row->end);
+    if (until > job->next)
+        cover(job, until, rule_from_row(row, job->common));
+    return is_unfinished(job);
+}
+
+static struct unwind_rule frame_pointer_rule(enum unwind_failure why)
+{
+    return (struct unwind_rule){.kind = RULE_FRAME_POINTER, .failure = why};
+}
+
+static void cover_gap(struct compilation *job, const GElf_Phdr *segment,
+                      const struct cfi_function *gap, enum unwind_failure why)
+{
+    uint64_t until = offset_until(job, gap->end);
+    uint64_t size =
+        MIN(gap->end, segment->p_vaddr + segment->p_filesz) - MAX(gap->begin, segment->p_vaddr);
+    if (why == FAILURE_TABLE_NOT_FOUND && size <= MAX_STUB_BYTES) {
+        cover(job, until, host_rule);
+        return;
+    }
+    struct elf_extent trampoline = machine_code_find_sigreturn(job->file, job->next, until);
+    if (trampoline.size) {
+        cover(job, MIN(trampoline.offset, until), frame_pointer_rule(why));
+        cover(job, MIN(trampoline.offset + trampoline.size, until),
+              (struct unwind_rule){.kind = RULE_SIGNAL});
+    }
+    cover(job, until, frame_pointer_rule(why));
+}
+
+static void cover_segment(struct compilation *job, struct cfi_table *table,
+                          const GElf_Phdr *segment)
+{
+    uint64_t end = job->end;
+    job->end = job->next + MIN(end - job->next, segment->p_offset + segment->p_filesz - job->next);
+    job->address_to_offset = segment->p_offset - segment->p_vaddr;
+    while (is_unfinished(job)) {
+        uint64_t before = job->next;
+        struct cfi_function function;
+        enum unwind_failure failure =
+            cfi_table_find(table, job->next - job->address_to_offset, &function);
+        job->common = &function.common;
+        if (!failure)
+            failure = cfi_run(&function, cover_row, job);
+        if (failure)
+            cover_gap(job, segment, &function, failure);
+        if (job->next == before) /* addresses that wrap around */
+            cover(job, job->end, frame_pointer_rule(FAILURE_NULL_UNWIND_TABLE));
+    }
+    job->common = NULL;
+    job->end = end;
+}
+
+size_t rule_compile(const struct elf_file *file, struct cfi_table *table, uint64_t begin,
+                    uint64_t end, struct rule_span *spans, size_t capacity)
+{
+    struct compilation job = {
+        .file = file, .next = begin, .end = end, .spans = spans, .capacity = capacity};
+    while (is_unfinished(&job)) {
+        const GElf_Phdr *segment = elf_file_code_segment(file, job.next);
+        if (segment)
+            cover_segment(&job, table, segment);
+        else
+            cover(&job, job.next + 1, frame_pointer_rule(FAILURE_CHUNK_NOT_FOUND));
+    }
+    return job.count;
+}

@@ -1,0 +1,182 @@
+#include "aggregate/binary/symbol_table.h"
+
+#include "aggregate/binary/dynamic_symbols.h"
+
+#define MAX_SYMBOLS (UINT64_C(8) << 20)
+#define MAX_FUNCTIONS (2U << 20)
+#define MAX_FUNCTION_BYTES (4U << 20)
+#define MAX_ALIASES 8
+#define BUCKET_SHIFT 12
+#define SYMBOLS_PER_READ 2048
+
+struct symbol {
+    uint32_t start; /* from the table's base */
+    uint32_t size, name;
+    uint32_t next; /* in its bucket, plus one */
+};
+
+/* Symbols are chained by the page that they start in. Sorting them would cost more than all the
+ * look-ups that a file ever gets. */
+struct symbol_table {
+    const struct elf_file *file;
+    struct elf_extent names;
+    bool lists_every_function;
+    uint64_t base, span;
+    uint32_t longest;
+    uint32_t *buckets;
+    GArray *symbols;
+};
+
+static void find_code_span(struct symbol_table *table)
+{
+    uint64_t end = 0;
+    table->base = UINT64_MAX;
+    for (unsigned i = 0; i < table->file->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(table->file->segments, GElf_Phdr, i);
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
+            table->base = MIN(table->base, segment->p_vaddr);
+            end = MAX(end, segment->p_vaddr + segment->p_memsz);
+        }
+    }
+    table->span = end > table->base ? MIN(end - table->base, UINT32_MAX) : 0;
+}
+
+static struct symbol_source choose_source(struct symbol_table *table)
+{
+    const GArray *sections = table->file->sections;
+    const GElf_Shdr *full = elf_file_section(table->file, ".symtab");
+    table->lists_every_function =
+        full && full->sh_type == SHT_SYMTAB && full->sh_link < sections->len;
+    if (!table->lists_every_function)
+        return dynamic_symbols_locate(table->file);
+    const struct elf_section *names = &g_array_index(sections, struct elf_section, full->sh_link);
+    return (struct symbol_source){elf_section_extent(full), elf_section_extent(&names->header)};
+}
+
+/* Assembly often gives its functions no type; its local labels have neither type nor size. */
+static bool names_code(const GElf_Sym *symbol)
+{
+    unsigned type = GELF_ST_TYPE(symbol->st_info);
+    if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS || !symbol->st_name)
+        return false;
+    return type == STT_FUNC || type == STT_GNU_IFUNC ||
+           (type == STT_NOTYPE && (symbol->st_size || GELF_ST_BIND(symbol->st_info) != STB_LOCAL));
+}
+
+static void add_symbol(struct symbol_table *table, const GElf_Sym *raw)
+{
+    uint64_t start = raw->st_value - table->base;
+    if (!names_code(raw) || start >= table->span || table->symbols->len == MAX_FUNCTIONS)
+        return;
+    uint32_t *bucket = &table->buckets[start >> BUCKET_SHIFT];
+    struct symbol symbol = {(uint32_t)start, (uint32_t)MIN(raw->st_size, MAX_FUNCTION_BYTES),
+                            raw->st_name, *bucket};
+    g_array_append_val(table->symbols, symbol);
+    *bucket = table->symbols->len;
+    table->longest = MAX(table->longest, symbol.size);
+}
+
+struct symbol_table *symbol_table_new(const struct elf_file *file)
+{
+    struct symbol_table *table = g_new0(struct symbol_table, 1);
+    table->file = file;
+    find_code_span(table);
+    struct symbol_source source = choose_source(table);
+    uint64_t count = MIN(source.symbols.size / sizeof(GElf_Sym), MAX_SYMBOLS);
+    table->names = source.names;
+    table->buckets = g_new0(uint32_t, (table->span >> BUCKET_SHIFT) + 1);
+    table->symbols =
+        g_array_sized_new(false, false, sizeof(struct symbol), (unsigned)MIN(count, MAX_FUNCTIONS));
+
+    g_autofree GElf_Sym *piece = g_new(GElf_Sym, SYMBOLS_PER_READ);
+    for (uint64_t first = 0; first < count; first += SYMBOLS_PER_READ) {
+        size_t length = MIN(SYMBOLS_PER_READ, count - first);
+        if (!elf_file_read(file, source.symbols.offset + first * sizeof *piece, piece,
+                           length * sizeof *piece))
+            break;
+        for (size_t i = 0; i < length; i++)
+            add_symbol(table, &piece[i]);
+    }
+    return table;
+}
+
+void symbol_table_free(struct symbol_table *table)
+{
+    if (!table)
+        return;
+    g_free(table->buckets);
+    g_array_unref(table->symbols);
+    g_free(table);
+}
+
+/* The symbols that cover an address and start nearest to it. */
+struct aliases {
+    uint32_t start;
+    unsigned count;
+    uint32_t names[MAX_ALIASES];
+};
+
+static bool covers(const struct symbol_table *table, const struct symbol *symbol, uint64_t position,
+                   struct function_bound bound)
+{
+    uint64_t address = table->base + symbol->start;
+    if (symbol->size)
+        return position - symbol->start < symbol->size;
+    if (bound.is_exact)
+        return address == bound.earliest;
+    return table->lists_every_function && address >= bound.earliest && symbol->start <= position;
+}
+
+static void search_bucket(const struct symbol_table *table, uint64_t bucket, uint64_t position,
+                          struct function_bound bound, struct aliases *found)
+{
+    for (uint32_t link = table->buckets[bucket]; link;) {
+        const struct symbol *symbol = &g_array_index(table->symbols, struct symbol, link - 1);
+        link = symbol->next;
+        if (symbol->start < found->start || !covers(table, symbol, position, bound))
+            continue;
+        if (symbol->start > found->start)
+            *found = (struct aliases){.start = symbol->start};
+        if (found->count < MAX_ALIASES)
+            found->names[found->count++] = symbol->name;
+    }
+}
+
+/* People know `read`, not `__read` or `__GI___libc_read`. */
+static bool is_better_known(const char *name, const char *other)
+{
+    size_t underscores = strspn(name, "_");
+    size_t others = strspn(other, "_");
+    return underscores != others ? underscores < others : strlen(name) < strlen(other);
+}
+
+char *symbol_table_find(const struct symbol_table *table, uint64_t address,
+                        struct function_bound bound)
+{
+    uint64_t position = address - table->base;
+    if (position >= table->span)
+        return NULL;
+    uint64_t reach = MAX(table->longest, MIN(address - bound.earliest, MAX_FUNCTION_BYTES));
+    uint64_t lowest = (position - MIN(position, reach)) >> BUCKET_SHIFT;
+    struct aliases found = {0};
+    for (uint64_t bucket = (position >> BUCKET_SHIFT) + 1; bucket > lowest && !found.count;)
+        search_bucket(table, --bucket, position, bound, &found);
+
+    char *best = NULL;
+    for (unsigned i = 0; i < found.count; i++) {
+        g_autofree char *name = elf_file_string(table->file, table->names, found.names[i]);
+        if (name)
+            name[strcspn(name, "@")] = 0; /* a symbol version */
+        if (name && *name && (!best || is_better_known(name, best))) {
+            g_free(best);
+            best = g_steal_pointer(&name);
+        }
+    }
+    return best;
+}
+
+size_t symbol_table_bytes(const struct symbol_table *table)
+{
+    return table->symbols->len * sizeof(struct symbol) +
+           (table->span >> BUCKET_SHIFT) * sizeof *table->buckets;
+}

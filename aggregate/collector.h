@@ -1,0 +1,35 @@
+/* The running profiler: it loads and attaches the BPF programs, and drains them on its own thread
+ * into windows that close on each whole second. "The collector" in other headers is whoever holds
+ * its lock: that thread, or a request that is closing a window. Any thread may call these. */
+#pragma once
+
+#include "aggregate/pipeline.h"
+
+struct collector_options {
+    struct sampler_options sampler;
+    struct pipeline_options pipeline;
+};
+
+struct collector;
+
+/* `options` must outlive the collector. */
+struct collector *collector_start(const struct collector_options *options, GError **error);
+
+/* If a worker hangs in a read, its memory is left to go with the process. */
+void collector_stop(struct collector *collector);
+
+/* Closes the open window now, and returns the time of the edge. */
+int64_t collector_cut(struct collector *collector);
+
+/* Cuts, and waits until the samples before the edge are in the store. */
+int64_t collector_flush(struct collector *collector);
+
+struct store *collector_store(const struct collector *collector);
+const struct counters *collector_counters(const struct collector *collector);
+int64_t collector_period_ns(const struct collector *collector);
+
+struct kernel_totals {
+    uint64_t taken, ring_full, missed_filter;
+};
+
+struct kernel_totals collector_kernel_totals(const struct collector *collector);

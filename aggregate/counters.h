@@ -1,0 +1,29 @@
+/* What the daemon counts about its own work. Any thread may read or add to these. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+#include "bpf/contract.h"
+
+#define OUTCOME_COUNT (WALK_FAILED + 1)
+
+struct counters {
+    _Atomic uint64_t samples[OUTCOME_COUNT]; /* in a window, by enum walk_state */
+    _Atomic uint64_t failures[FAILURE_COUNT];
+    _Atomic uint64_t lost_to_full_queue;
+    _Atomic uint64_t handovers;
+    _Atomic uint64_t sideband_losses;
+    _Atomic uint64_t windows_shed;
+
+    _Atomic int64_t last_sample_ns, history_oldest_ns;
+    _Atomic size_t kernel_bytes, history_bytes, symbol_bytes, queue_bytes;
+    atomic_uint processes, cpus_online, cpus_attached;
+};
+
+static inline const char *outcome_name(enum walk_state outcome)
+{
+    static const char *const names[OUTCOME_COUNT] = {
+        [WALK_COMPLETE] = "complete", [WALK_TRUNCATED] = "truncated", [WALK_FAILED] = "failed"};
+    return names[outcome];
+}

@@ -1,0 +1,201 @@
+#include "aggregate/intake.h"
+
+#include "aggregate/process/procfs.h"
+#include "aggregate/repeats.h"
+
+/* A program that BPF announces is looked at this long after its exec, by when its loader has mapped
+ * its libraries; and again at each fourfold of that, in case the loader was slow. */
+#define FIRST_LOOK_NS (3 * MILLISECOND_NS)
+#define LAST_LOOK_NS (200 * MILLISECOND_NS)
+#define MAX_NEWCOMERS 256
+
+struct newcomer {
+    struct process *process;
+    int64_t started_ns, look_after_ns;
+    unsigned mapping_changes; /* at the last look */
+};
+
+struct intake {
+    struct pipeline *pipeline;
+    struct counters *counters;
+    struct process_table *processes;
+    struct sideband *sideband;
+    struct repeats *repeats;
+    struct time_range window; /* until the drain in progress */
+    GArray *newcomers;
+    unsigned cpu_count;
+    struct stack_copy *stacks[]; /* of the hand-over that each CPU is sending */
+};
+
+static bool queue_is_full(const struct intake *intake)
+{
+    return intake->counters->queue_bytes > MAX_QUEUE_BYTES + MAX_QUEUE_BYTES / 4;
+}
+
+static void submit(void *context, struct sample *sample, uint32_t count)
+{
+    struct intake *intake = context;
+    if (!queue_is_full(intake))
+        pipeline_add_sample(intake->pipeline, sample, count, intake->window);
+    else
+        intake->counters->lost_to_full_queue += count;
+}
+
+static void apply_event(void *context, const struct sideband_event *event)
+{
+    struct intake *intake = context;
+    if (event->kind == SIDEBAND_LOST)
+        intake->counters->sideband_losses++;
+    process_table_apply(intake->processes, event);
+}
+
+static void clear_newcomer(void *newcomer)
+{
+    process_unref(((struct newcomer *)newcomer)->process);
+}
+
+struct intake *intake_new(struct pipeline *pipeline, int64_t start_ns)
+{
+    const struct sampler_tables *tables = sampler_tables(pipeline->sampler);
+    struct intake *intake = g_malloc0(sizeof *intake + tables->cpu_count * sizeof(void *));
+    *intake = (struct intake){
+        .pipeline = pipeline,
+        .counters = pipeline->counters,
+        .processes = process_table_new(pipeline->files),
+        .sideband = sideband_new(tables->cpu_count, apply_event, intake),
+        .repeats = repeats_new(tables->cpus, tables->cpu_count, submit, intake),
+        .window.from_ns = start_ns,
+        .newcomers = g_array_new(false, false, sizeof(struct newcomer)),
+        .cpu_count = tables->cpu_count,
+    };
+    g_array_set_clear_func(intake->newcomers, clear_newcomer);
+    return intake;
+}
+
+void intake_free(struct intake *intake)
+{
+    if (!intake)
+        return;
+    for (unsigned cpu = 0; cpu < intake->cpu_count; cpu++)
+        g_free(intake->stacks[cpu]);
+    g_array_unref(intake->newcomers);
+    repeats_free(intake->repeats);
+    sideband_free(intake->sideband);
+    process_table_free(intake->processes);
+    g_free(intake);
+}
+
+struct sideband *intake_sideband(const struct intake *intake)
+{
+    return intake->sideband;
+}
+
+static struct process *process_at(struct intake *intake, uint32_t pid, uint64_t time_ns)
+{
+    sideband_replay_until(intake->sideband, (int64_t)time_ns);
+    return process_table_get(intake->processes, pid);
+}
+
+static void take_sample(struct intake *intake, const struct sample_record *record, size_t size)
+{
+    struct stack_copy *stack = g_steal_pointer(&intake->stacks[record->header.cpu]);
+    struct process *process = process_at(intake, record->pid, record->time_ns);
+    if (!sample_is_handover(record))
+        g_clear_pointer(&stack, g_free); /* the ring had no room for the sample that it was for */
+    struct sample *sample = sample_new(record, size, process, stack);
+    if (sample_is_handover(record))
+        intake->counters->handovers++;
+    else
+        repeats_claim(intake->repeats, sample);
+    submit(intake, sample, 1);
+    sample_unref(sample);
+}
+
+static void take_exec(struct intake *intake, const struct exec_record *record)
+{
+    if (intake->newcomers->len == MAX_NEWCOMERS)
+        return;
+    struct newcomer newcomer = {process_ref(process_at(intake, record->pid, record->time_ns)),
+                                (int64_t)record->time_ns, FIRST_LOOK_NS, 0};
+    g_array_append_val(intake->newcomers, newcomer);
+}
+
+void intake_record(struct intake *intake, const struct record_header *record, size_t size)
+{
+    struct stack_copy **stack = &intake->stacks[record->cpu];
+    const struct handover_record *handover = (const void *)record;
+    switch (record->kind) {
+    case RECORD_SAMPLE:
+        take_sample(intake, (const void *)record, size);
+        break;
+    case RECORD_HANDOVER:
+        g_clear_pointer(stack, g_free);
+        if (intake->counters->queue_bytes + stack_copy_bytes(handover) <= MAX_QUEUE_BYTES)
+            *stack = stack_copy_new(handover);
+        break;
+    case RECORD_STACK_PAGE:
+        if (*stack)
+            stack_copy_add(*stack, (const void *)record);
+        break;
+    default:
+        take_exec(intake, (const void *)record);
+    }
+}
+
+static void look_at_newcomers(struct intake *intake, int64_t now)
+{
+    for (unsigned i = intake->newcomers->len; i-- > 0;) {
+        struct newcomer *newcomer = &g_array_index(intake->newcomers, struct newcomer, i);
+        struct process *process = newcomer->process;
+        if (newcomer->mapping_changes != process->mapping_changes)
+            pipeline_add_inspection(intake->pipeline, process, true);
+        newcomer->mapping_changes = process->mapping_changes;
+        while (newcomer->started_ns + newcomer->look_after_ns <= now)
+            newcomer->look_after_ns *= 4;
+        if (process->exited || newcomer->look_after_ns > LAST_LOOK_NS)
+            g_array_remove_index_fast(intake->newcomers, i);
+    }
+}
+
+int64_t intake_next_look_ns(const struct intake *intake)
+{
+    int64_t next = INT64_MAX;
+    for (unsigned i = 0; i < intake->newcomers->len; i++) {
+        const struct newcomer *newcomer = &g_array_index(intake->newcomers, struct newcomer, i);
+        next = MIN(next, newcomer->started_ns + newcomer->look_after_ns);
+    }
+    return next;
+}
+
+void intake_drain(struct intake *intake)
+{
+    int64_t now = intake->window.until_ns = now_ns();
+    /* If the ring is not emptied, the side band must not run ahead of the samples left in it. */
+    if (sampler_drain(intake->pipeline->sampler))
+        sideband_replay_until(intake->sideband, now);
+    look_at_newcomers(intake, now);
+}
+
+int64_t intake_close_window(struct intake *intake)
+{
+    intake_drain(intake);
+    repeats_collect(intake->repeats, intake->window.until_ns);
+    return intake->window.from_ns = intake->window.until_ns;
+}
+
+void intake_rescan(struct intake *intake)
+{
+    struct sideband_event lost = {.kind = SIDEBAND_LOST, .time_ns = now_ns()};
+    process_table_apply(intake->processes, &lost);
+    g_autoptr(GArray) pids = procfs_list();
+    for (unsigned i = 0; i < pids->len; i++) {
+        uint32_t pid = g_array_index(pids, uint32_t, i);
+        pipeline_add_inspection(intake->pipeline, process_table_get(intake->processes, pid), false);
+    }
+}
+
+void intake_reap(struct intake *intake)
+{
+    process_table_reap(intake->processes);
+    intake->counters->processes = process_table_size(intake->processes);
+}

@@ -1,0 +1,96 @@
+#include "aggregate/kernel/kernel_names.h"
+
+#include "aggregate/binary/elf_file.h"
+#include "aggregate/kernel/bpf_programs.h"
+#include "aggregate/kernel/kallsyms.h"
+#include "bpf/clock.h"
+#include "bpf/rule.h"
+
+/* Modules and BPF programs come and go, so their frames are named afresh every 17 seconds. */
+#define LOADED_CODE_EPOCH_SHIFT 34
+
+struct kernel_names {
+    GMutex lock;
+    struct kallsyms *symbols;
+    int64_t checked_ns;
+    struct bpf_programs *programs;
+    char build_id[2 * MAX_BUILD_ID_BYTES + 1];
+    _Atomic uint64_t text_begin, text_size;
+    _Atomic size_t bytes;
+};
+
+struct kernel_names *kernel_names_new(void)
+{
+    struct kernel_names *names = g_new0(struct kernel_names, 1);
+    g_mutex_init(&names->lock);
+    names->programs = bpf_programs_new();
+    g_autofree char *notes = NULL;
+    size_t size = 0;
+    if (g_file_get_contents("/sys/kernel/notes", &notes, &size, NULL))
+        elf_notes_build_id(notes, size, 4, names->build_id);
+    return names;
+}
+
+void kernel_names_free(struct kernel_names *names)
+{
+    if (!names)
+        return;
+    kallsyms_free(names->symbols);
+    bpf_programs_free(names->programs);
+    g_mutex_clear(&names->lock);
+    g_free(names);
+}
+
+static bool is_built_in(const struct kernel_names *names, uint64_t address)
+{
+    return address - names->text_begin < names->text_size;
+}
+
+struct frame_key kernel_frame_key(struct kernel_names *names, uint64_t address, int64_t time_ns)
+{
+    uint64_t epoch =
+        is_built_in(names, address) ? 0 : 1 + ((uint64_t)time_ns >> LOADED_CODE_EPOCH_SHIFT);
+    return (struct frame_key){hash_mix(SOURCE_KALLSYMS, epoch << 8), address};
+}
+
+static void refresh_symbols(struct kernel_names *names)
+{
+    int64_t now = now_ns();
+    if (names->symbols && now - names->checked_ns < SECOND_NS)
+        return;
+    names->checked_ns = now;
+    if (names->symbols && kallsyms_is_current(names->symbols))
+        return;
+    kallsyms_free(names->symbols);
+    names->symbols = kallsyms_read();
+    struct kernel_text text = kallsyms_text(names->symbols);
+    names->text_begin = text.begin;
+    names->text_size = text.end - MIN(text.begin, text.end);
+    names->bytes = kallsyms_bytes(names->symbols);
+}
+
+void kernel_frame_name(struct kernel_names *names, uint64_t address, struct frame_name *name)
+{
+    struct kernel_symbol symbol = {0};
+    g_mutex_lock(&names->lock);
+    if (!is_built_in(names, address))
+        refresh_symbols(names);
+    if (!is_built_in(names, address))
+        symbol = (struct kernel_symbol){bpf_programs_find(names->programs, address), "[bpf]"};
+    if (!symbol.name)
+        symbol = kallsyms_find(names->symbols, address);
+    g_mutex_unlock(&names->lock);
+
+    name->source = symbol.name ? SOURCE_KALLSYMS : SOURCE_NONE;
+    name->name = g_strdup(symbol.name ? symbol.name : "[kernel]");
+    name->system_name = symbol.name;
+    name->address = is_built_in(names, address) ? address - names->text_begin : 0;
+    name->module = symbol.module ? (struct module_name){.path = symbol.module}
+                                 : (struct module_name){"[kernel.kallsyms]", names->build_id, 0,
+                                                        names->text_size};
+}
+
+size_t kernel_names_bytes(const struct kernel_names *names)
+{
+    return names->bytes;
+}

@@ -1,0 +1,11 @@
+/* Names native frames from their files. Workers only. */
+#pragma once
+
+#include "aggregate/store/catalog.h"
+#include "aggregate/unwind/native_stack.h"
+
+struct frame_key native_frame_key(const struct placed_frame *frame);
+
+/* False if the file could not be read just now, so that the name is a makeshift. Reads. */
+bool native_frame_name(const struct placed_frame *frame, const struct process_memory *memory,
+                       struct frame_name *name);

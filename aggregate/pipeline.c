@@ -1,0 +1,187 @@
+#include "aggregate/pipeline.h"
+
+#include "aggregate/stack_builder.h"
+#include "aggregate/unwind/host_walk.h"
+#include "aggregate/unwind/process_view.h"
+
+#define MAX_IDLE_FILE_NS (120 * SECOND_NS)
+#define MAX_FILES_OPENED_AHEAD 256
+
+/* Code, libraries, thread stacks and a reply in the making. */
+#define BASELINE_BYTES ((size_t)12 << 20)
+
+struct pipeline *pipeline_new(const struct pipeline_options *options, struct sampler *sampler,
+                              struct counters *counters, int64_t start_ns)
+{
+    const struct sampler_tables *tables = sampler_tables(sampler);
+    struct pipeline *pipeline = g_new(struct pipeline, 1);
+    *pipeline = (struct pipeline){
+        .options = *options,
+        .sampler = sampler,
+        .counters = counters,
+        .workers = workers_new(),
+        .files = file_table_new(),
+        .rules = rule_cache_new(tables->rule_lines, tables->rule_line_count, tables->rules),
+        .store = store_new(start_ns, options->retention_ns),
+        .kernel = kernel_names_new(),
+    };
+    counters->history_oldest_ns = start_ns;
+    return pipeline;
+}
+
+void pipeline_free(struct pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    kernel_names_free(pipeline->kernel);
+    store_free(pipeline->store);
+    rule_cache_free(pipeline->rules);
+    file_table_free(pipeline->files);
+    g_free(pipeline);
+}
+
+static void unwind(const struct pipeline *pipeline, const struct sample *sample,
+                   struct native_stack *stack)
+{
+    const struct sample_record *record = &sample->record;
+    bool view_was_right = native_stack_adopt(stack, record);
+    if (view_was_right && !sample_is_handover(record))
+        return;
+    if (view_was_right && sample->stack)
+        host_walk(stack, sample->stack, record->initial_sp, pipeline->rules);
+    else if (view_was_right)
+        native_stack_fail(stack, FAILURE_QUEUE_FULL);
+    process_view_update(pipeline->sampler, record, stack, !view_was_right);
+}
+
+static void set_labels(const struct pipeline_options *options, const struct sample_record *record,
+                       const struct process_memory *memory, struct label_value *labels)
+{
+    labels[LABEL_COMM].text = record->comm;
+    labels[LABEL_EXE].text = memory->executable ? memory->executable->path : NULL;
+    labels[LABEL_PID] = label_number(record->pid);
+    labels[LABEL_UID] = label_number(record->uid);
+    if (options->label_tid)
+        labels[LABEL_TID] = label_number(record->tid);
+    if (options->label_thread)
+        labels[LABEL_THREAD].text = record->thread;
+    if (options->label_cpu)
+        labels[LABEL_CPU] = label_number(record->header.cpu);
+}
+
+struct sample_job {
+    struct job job;
+    struct pipeline *pipeline;
+    struct sample *sample;
+    uint32_t count;
+    struct time_range window;
+};
+
+static void run_sample(struct job *generic)
+{
+    g_autofree struct sample_job *job = (struct sample_job *)generic;
+    const struct pipeline *pipeline = job->pipeline;
+    const struct sample_record *record = &job->sample->record;
+    struct process_memory memory =
+        process_memory_load(&job->sample->snapshot, pipeline->files, record->initial_sp);
+    struct native_stack native;
+    native_stack_init(&native, &memory);
+    unwind(pipeline, job->sample, &native);
+
+    struct stack_builder builder;
+    stack_builder_build(&builder, pipeline->kernel, record, &native);
+    struct store_sample stored = {.window = job->window,
+                                  .count = job->count,
+                                  .frames = builder.keys,
+                                  .depth = builder.depth,
+                                  .name_frame = stack_builder_name,
+                                  .context = &builder};
+    set_labels(&pipeline->options, record, &memory, stored.labels);
+    store_add(pipeline->store, &stored);
+
+    struct counters *counters = pipeline->counters;
+    counters->samples[builder.outcome] += job->count;
+    if (builder.outcome == WALK_FAILED)
+        counters->failures[builder.failure] += job->count;
+    counters->last_sample_ns = job->window.until_ns;
+    counters->queue_bytes -= sizeof *job + job->sample->bytes;
+    native_stack_clear(&native);
+    sample_unref(job->sample);
+}
+
+void pipeline_add_sample(struct pipeline *pipeline, struct sample *sample, uint32_t count,
+                         struct time_range window)
+{
+    struct sample_job *job = g_new(struct sample_job, 1);
+    *job = (struct sample_job){{.run = run_sample}, pipeline, sample_ref(sample), count, window};
+    pipeline->counters->queue_bytes += sizeof *job + sample->bytes;
+    workers_add(pipeline->workers, &job->job);
+}
+
+struct inspection_job {
+    struct job job;
+    struct pipeline *pipeline;
+    struct process_snapshot snapshot;
+    bool open_files;
+};
+
+static void run_inspection(struct job *generic)
+{
+    g_autofree struct inspection_job *job = (struct inspection_job *)generic;
+    struct process_memory memory = process_memory_load(&job->snapshot, job->pipeline->files, 0);
+    const struct mapping *mapping = address_space_next(memory.recent, 0);
+    for (int i = 0; job->open_files && mapping && i < MAX_FILES_OPENED_AHEAD; i++) {
+        binary_unref(mapping_binary(mapping, &memory.process->lineage));
+        mapping = address_space_next(memory.recent, mapping->end);
+    }
+    job->pipeline->counters->queue_bytes -= sizeof *job;
+    process_snapshot_clear(&job->snapshot);
+}
+
+void pipeline_add_inspection(struct pipeline *pipeline, struct process *process, bool open_files)
+{
+    if (pipeline->counters->queue_bytes > MAX_QUEUE_BYTES)
+        return;
+    struct inspection_job *job = g_new(struct inspection_job, 1);
+    *job = (struct inspection_job){
+        {.run = run_inspection}, pipeline, process_snapshot_take(process), open_files};
+    pipeline->counters->queue_bytes += sizeof *job;
+    workers_add(pipeline->workers, &job->job);
+}
+
+struct maintenance_job {
+    struct job job;
+    struct pipeline *pipeline;
+};
+
+static void run_maintenance(struct job *generic)
+{
+    g_autofree struct maintenance_job *job = (struct maintenance_job *)generic;
+    const struct pipeline *pipeline = job->pipeline;
+    struct counters *counters = pipeline->counters;
+    size_t limit = pipeline->options.memory_limit_bytes;
+    size_t available = limit - MIN(limit, BASELINE_BYTES + counters->kernel_bytes);
+
+    /* Symbol tables can be read again, and history cannot, so they go first. */
+    bool is_tight = counters->symbol_bytes + counters->history_bytes > available / 8 * 7 &&
+                    counters->symbol_bytes > available / 4;
+    size_t symbol_bytes = file_table_sweep(
+        pipeline->files, is_tight ? 1 : MAX_IDLE_FILE_NS / MAINTENANCE_INTERVAL_NS);
+    symbol_bytes += kernel_names_bytes(pipeline->kernel);
+    counters->symbol_bytes = symbol_bytes;
+
+    struct store_status status =
+        store_maintain(pipeline->store, now_ns(), available - MIN(available / 2, symbol_bytes));
+    counters->history_bytes = status.bytes;
+    counters->history_oldest_ns = status.oldest_ns;
+    counters->windows_shed += status.windows_shed;
+}
+
+void pipeline_add_maintenance(struct pipeline *pipeline)
+{
+    if (pipeline->counters->queue_bytes > MAX_QUEUE_BYTES)
+        return;
+    struct maintenance_job *job = g_new(struct maintenance_job, 1);
+    *job = (struct maintenance_job){{.run = run_maintenance}, pipeline};
+    workers_add(pipeline->workers, &job->job);
+}

@@ -1,0 +1,47 @@
+/* What workers do: turn a sample into a named stack in a window, look at a process, tidy up.
+ * The collector queues this work, and never waits for it. */
+#pragma once
+
+#include "aggregate/counters.h"
+#include "aggregate/kernel/kernel_names.h"
+#include "aggregate/sample.h"
+#include "aggregate/store/store.h"
+#include "aggregate/unwind/rule_cache.h"
+#include "aggregate/workers.h"
+#include "bpf/sampler.h"
+
+/* Beyond this, hand-overs lose their stacks; a quarter further on, samples are lost. */
+#define MAX_QUEUE_BYTES ((size_t)16 << 20)
+
+struct pipeline_options {
+    bool label_tid, label_thread, label_cpu;
+    int64_t retention_ns;
+    size_t memory_limit_bytes;
+};
+
+/* Immutable once made; each part does its own locking. */
+struct pipeline {
+    struct pipeline_options options;
+    struct sampler *sampler;
+    struct counters *counters;
+    struct workers *workers;
+    struct file_table *files;
+    struct rule_cache *rules;
+    struct store *store;
+    struct kernel_names *kernel;
+};
+
+struct pipeline *pipeline_new(const struct pipeline_options *options, struct sampler *sampler,
+                              struct counters *counters, int64_t start_ns);
+
+/* The workers must have been stopped, and every sample and process released. */
+void pipeline_free(struct pipeline *pipeline);
+
+void pipeline_add_sample(struct pipeline *pipeline, struct sample *sample, uint32_t count,
+                         struct time_range window);
+
+/* Reads now what will be gone once the process exits. If `open_files`, that includes its files. */
+void pipeline_add_inspection(struct pipeline *pipeline, struct process *process, bool open_files);
+
+#define MAINTENANCE_INTERVAL_NS (2 * SECOND_NS)
+void pipeline_add_maintenance(struct pipeline *pipeline);

@@ -1,0 +1,72 @@
+/* One program run by one process: an exec starts a new one. It outlives the process for as long as
+ * samples refer to it.
+ *
+ * Its mappings are in two layers. The side band gives those made since we began to follow it. If
+ * that was not from its exec, a worker reads the older ones from /proc, once, when first needed. */
+#pragma once
+
+#include "aggregate/process/mapped_file.h"
+#include "bpf/contract.h"
+
+struct process_scan {
+    struct address_space *mappings;
+    struct mapped_file *executable; /* one of those */
+    uint64_t initial_sp;
+};
+
+struct process {
+    /* Immutable. */
+    struct lineage lineage; /* pids[0] is its own */
+    bool needs_scan;
+    struct process *scanned_ancestor; /* whose scan serves a fork too */
+
+    /* The collector's. */
+    struct address_space *mappings;
+    unsigned mapping_changes;
+    bool has_threads, leader_exited, awaits_reaping;
+
+    /* Set once. */
+    struct mapped_file *_Atomic executable;
+    struct process_scan *_Atomic scan;
+    atomic_bool exited;
+
+    /* The workers', under the lock. */
+    struct io_lock lock;
+    struct process_view *view; /* as last given to the kernel */
+    uint64_t view_key;
+    int64_t view_installed_ns;
+};
+
+struct process *process_new(struct lineage lineage, bool needs_scan);
+struct process *process_fork(struct process *parent, uint32_t pid);
+struct process *process_ref(struct process *process);
+void process_unref(struct process *process);
+
+static inline uint32_t process_pid(const struct process *process)
+{
+    return process->lineage.pids[0];
+}
+
+/* A process as it was at one moment. The collector takes it; a worker loads and reads it. */
+struct process_snapshot {
+    struct process *process;
+    struct address_space *mappings;
+};
+
+struct process_snapshot process_snapshot_take(struct process *process);
+void process_snapshot_clear(struct process_snapshot *snapshot);
+
+/* Both layers of a snapshot. It borrows from the snapshot. */
+struct process_memory {
+    struct process *process;
+    const struct address_space *recent, *older;
+    const struct mapped_file *executable; /* may be NULL */
+    bool is_whole;                        /* false if the older layer could not be read in time */
+};
+
+/* `initial_sp` identifies the program that was sampled, since the process may have run another by
+ * now; 0 accepts any. Reads. */
+struct process_memory process_memory_load(const struct process_snapshot *snapshot,
+                                          struct file_table *files, uint64_t initial_sp);
+
+const struct mapping *process_memory_find(const struct process_memory *memory, uint64_t address);

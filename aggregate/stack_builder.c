@@ -1,0 +1,88 @@
+#include "aggregate/stack_builder.h"
+
+#include "aggregate/native_names.h"
+
+static const char *const failure_markers[FAILURE_COUNT] = {
+#define X(constant, name) [FAILURE_##constant] = "[unwind failed: " #name "]",
+    UNWIND_FAILURES(X)
+#undef X
+};
+
+static void add(struct stack_builder *builder, struct frame_key key, struct frame_origin origin)
+{
+    if (builder->depth == MAX_STACK_DEPTH) {
+        builder->outcome = WALK_TRUNCATED;
+        return;
+    }
+    builder->keys[builder->depth] = key;
+    builder->origins[builder->depth++] = origin;
+}
+
+/* `text` is a literal, so its address identifies it. */
+static void add_marker(struct stack_builder *builder, const char *text)
+{
+    add(builder, (struct frame_key){SOURCE_MARKER, (uintptr_t)text},
+        (struct frame_origin){ORIGIN_MARKER, text});
+}
+
+static void add_kernel_frames(struct stack_builder *builder, const struct sample_record *sample)
+{
+    for (size_t i = 0; i < sample->kernel_depth; i++) {
+        uint64_t address = sample->words[i] - (i > 0); /* all but the first are return addresses */
+        add(builder, kernel_frame_key(builder->kernel, address, (int64_t)sample->time_ns),
+            (struct frame_origin){ORIGIN_KERNEL, NULL});
+    }
+}
+
+static void add_native_frame(struct stack_builder *builder, const struct placed_frame *frame)
+{
+    if (frame->region->mapping->file)
+        add(builder, native_frame_key(frame), (struct frame_origin){ORIGIN_NATIVE, frame});
+    else
+        add_marker(builder, "[jit]");
+}
+
+static void add_root(struct stack_builder *builder, const struct sample_record *sample)
+{
+    if (builder->outcome == WALK_COMPLETE) {
+        if (!builder->depth) /* --sample.stacks left out the only half that there was */
+            add_marker(builder, sample->in_kernel ? "[kernel]" : "[user]");
+        return;
+    }
+    builder->depth = MIN(builder->depth, MAX_STACK_DEPTH - 1);
+    add_marker(builder, builder->outcome == WALK_TRUNCATED ? "[truncated]"
+                                                           : failure_markers[builder->failure]);
+}
+
+void stack_builder_build(struct stack_builder *builder, struct kernel_names *kernel,
+                         const struct sample_record *sample, const struct native_stack *native)
+{
+    builder->kernel = kernel;
+    builder->memory = native->memory;
+    builder->outcome = native->state;
+    builder->failure = native->failure;
+    builder->depth = 0;
+    add_kernel_frames(builder, sample);
+    for (size_t i = 0; i < native->depth; i++)
+        add_native_frame(builder, &native->frames[i]);
+    add_root(builder, sample);
+}
+
+void stack_builder_name(void *context, size_t index, struct frame_key *key, struct frame_name *name)
+{
+    const struct stack_builder *builder = context;
+    const struct frame_origin *origin = &builder->origins[index];
+    switch (origin->kind) {
+    case ORIGIN_MARKER:
+        *name = (struct frame_name){
+            .source = SOURCE_MARKER, .module.path = "[none]", .name = g_strdup(origin->subject)};
+        break;
+    case ORIGIN_KERNEL:
+        kernel_frame_name(builder->kernel, key->position, name);
+        break;
+    case ORIGIN_NATIVE:
+        if (!native_frame_name(origin->subject, builder->memory, name))
+            key->space = ~key->space;
+        break;
+    }
+}

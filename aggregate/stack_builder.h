@@ -1,0 +1,27 @@
+/* Lays one sample's frames out in order, from the kernel's leaf to the root, and has each named by
+ * whoever knows its kind. It borrows what it is given, and lives on one worker's stack. */
+#pragma once
+
+#include "aggregate/kernel/kernel_names.h"
+#include "aggregate/store/store.h"
+#include "aggregate/unwind/native_stack.h"
+
+struct stack_builder {
+    struct kernel_names *kernel;
+    const struct process_memory *memory;
+    enum walk_state outcome;
+    enum unwind_failure failure;
+    size_t depth;
+    struct frame_key keys[MAX_STACK_DEPTH];
+    struct frame_origin {
+        enum { ORIGIN_MARKER, ORIGIN_KERNEL, ORIGIN_NATIVE } kind;
+        const void *subject;
+    } origins[MAX_STACK_DEPTH];
+};
+
+void stack_builder_build(struct stack_builder *builder, struct kernel_names *kernel,
+                         const struct sample_record *sample, const struct native_stack *native);
+
+/* A store_namer_fn, whose context is the builder. */
+void stack_builder_name(void *context, size_t index, struct frame_key *key,
+                        struct frame_name *name);

@@ -1,0 +1,225 @@
+#include "aggregate/store/catalog.h"
+
+#include <xxhash.h>
+
+#define MALLOC_OVERHEAD_BYTES 16
+
+void catalog_init(struct catalog *catalog)
+{
+    intern_init(&catalog->strings, sizeof(XXH128_hash_t), sizeof(char *));
+    intern_init(&catalog->modules, sizeof(struct module), 0);
+    intern_init(&catalog->functions, sizeof(struct function), 0);
+    intern_init(&catalog->frames, sizeof(struct frame_key), sizeof(struct frame));
+    intern_init(&catalog->stacks, sizeof(struct stack_piece), 0);
+    intern_init(&catalog->label_sets, sizeof(struct label_set), 0);
+    catalog->string_bytes = 0;
+}
+
+/* Whoever held references has released them, and the strings went with those. */
+void catalog_clear(struct catalog *catalog)
+{
+    intern_clear(&catalog->strings);
+    intern_clear(&catalog->modules);
+    intern_clear(&catalog->functions);
+    intern_clear(&catalog->frames);
+    intern_clear(&catalog->stacks);
+    intern_clear(&catalog->label_sets);
+}
+
+size_t catalog_bytes(const struct catalog *catalog)
+{
+    return catalog->string_bytes + intern_bytes(&catalog->strings) +
+           intern_bytes(&catalog->modules) + intern_bytes(&catalog->functions) +
+           intern_bytes(&catalog->frames) + intern_bytes(&catalog->stacks) +
+           intern_bytes(&catalog->label_sets);
+}
+
+/* NULL if `text` can be stored as it is. One invalid string makes Pyroscope refuse a profile, and
+ * the kernel cuts process names in the middle of a character. */
+static char *repair(const char *text)
+{
+    size_t length = strlen(text);
+    if (length <= MAX_STRING_LENGTH && g_utf8_validate_len(text, length, NULL))
+        return NULL;
+    char *valid = g_utf8_make_valid(text, (gssize)length);
+    if (strlen(valid) > MAX_STRING_LENGTH)
+        *g_utf8_prev_char(valid + MAX_STRING_LENGTH + 1) = 0;
+    return valid;
+}
+
+static XXH128_hash_t string_key(const struct catalog *catalog, const char *text)
+{
+    return XXH3_128bits_withSeed(text, strlen(text), catalog->strings.seed);
+}
+
+uint32_t catalog_find_string(const struct catalog *catalog, const char *text)
+{
+    g_autofree char *repaired = repair(text);
+    XXH128_hash_t key = string_key(catalog, repaired ? repaired : text);
+    return intern_find(&catalog->strings, &key);
+}
+
+static uint32_t add_string(struct catalog *catalog, const char *text)
+{
+    if (!text || !*text)
+        return 0;
+    g_autofree char *repaired = repair(text);
+    text = repaired ? repaired : text;
+    XXH128_hash_t key = string_key(catalog, text);
+    bool is_new = false;
+    uint32_t id = intern_add(&catalog->strings, &key, &is_new);
+    if (is_new) {
+        *(char **)intern_value(&catalog->strings, id) = g_strdup(text);
+        catalog->string_bytes += strlen(text) + MALLOC_OVERHEAD_BYTES;
+    }
+    return id;
+}
+
+const char *catalog_string(const struct catalog *catalog, uint32_t id)
+{
+    return id ? *(char **)intern_value(&catalog->strings, id) : "";
+}
+
+static void release_string(struct catalog *catalog, uint32_t id)
+{
+    if (!intern_release(&catalog->strings, id))
+        return;
+    char *text = *(char **)intern_value(&catalog->strings, id);
+    catalog->string_bytes -= strlen(text) + MALLOC_OVERHEAD_BYTES;
+    g_free(text);
+}
+
+/* A key is built with references to its parts. It keeps them if it is new, and gives them back
+ * when it is not, or when its entry goes. */
+typedef void release_parts_fn(struct catalog *catalog, const void *key);
+
+static uint32_t add_entry(struct catalog *catalog, struct intern_table *table, const void *key,
+                          release_parts_fn *release_parts)
+{
+    bool is_new = false;
+    uint32_t id = intern_add(table, key, &is_new);
+    if (!is_new)
+        release_parts(catalog, key);
+    return id;
+}
+
+static void release_entry(struct catalog *catalog, struct intern_table *table, uint32_t id,
+                          release_parts_fn *release_parts)
+{
+    if (intern_release(table, id))
+        release_parts(catalog, intern_key(table, id));
+}
+
+static void release_module_parts(struct catalog *catalog, const void *key)
+{
+    const struct module *module = key;
+    release_string(catalog, module->path);
+    release_string(catalog, module->build_id);
+}
+
+static uint32_t add_module(struct catalog *catalog, const struct module_name *name)
+{
+    struct module module = {add_string(catalog, name->path), add_string(catalog, name->build_id),
+                            name->begin, name->end, name->is_program};
+    return add_entry(catalog, &catalog->modules, &module, release_module_parts);
+}
+
+static void release_function_parts(struct catalog *catalog, const void *key)
+{
+    const struct function *function = key;
+    release_string(catalog, function->name);
+    release_string(catalog, function->system_name);
+}
+
+static uint32_t add_function(struct catalog *catalog, const struct frame_name *name)
+{
+    struct function function = {add_string(catalog, name->name),
+                                add_string(catalog, name->system_name)};
+    return add_entry(catalog, &catalog->functions, &function, release_function_parts);
+}
+
+uint32_t catalog_add_frame(struct catalog *catalog, struct frame_key key,
+                           const struct frame_name *name)
+{
+    bool is_new = false;
+    uint32_t id = intern_add(&catalog->frames, &key, &is_new);
+    if (is_new)
+        *(struct frame *)intern_value(&catalog->frames, id) = (struct frame){
+            .address = name->address,
+            .module = add_module(catalog, &name->module),
+            .function = add_function(catalog, name),
+            .source = name->source,
+        };
+    return id;
+}
+
+void catalog_release_frame(struct catalog *catalog, uint32_t id)
+{
+    if (!intern_release(&catalog->frames, id))
+        return;
+    const struct frame *frame = catalog_frame(catalog, id);
+    release_entry(catalog, &catalog->modules, frame->module, release_module_parts);
+    release_entry(catalog, &catalog->functions, frame->function, release_function_parts);
+}
+
+uint32_t catalog_add_stack(struct catalog *catalog, const uint32_t *frames, size_t depth)
+{
+    uint32_t id = 0;
+    while (depth) {
+        struct stack_piece piece = {.callers = id};
+        for (size_t i = 0; i < PIECE_FRAMES && depth; i++)
+            piece.frames[i] = frames[--depth];
+        bool is_new = false;
+        id = intern_add(&catalog->stacks, &piece, &is_new);
+        if (!is_new)
+            intern_release(&catalog->stacks, piece.callers);
+        for (size_t i = 0; is_new && i < PIECE_FRAMES; i++)
+            intern_retain(&catalog->frames, piece.frames[i]);
+    }
+    return id;
+}
+
+void catalog_release_stack(struct catalog *catalog, uint32_t id)
+{
+    while (intern_release(&catalog->stacks, id)) {
+        const struct stack_piece *piece = intern_key(&catalog->stacks, id);
+        for (size_t i = 0; i < PIECE_FRAMES; i++)
+            catalog_release_frame(catalog, piece->frames[i]);
+        id = piece->callers;
+    }
+}
+
+size_t catalog_stack_frames(const struct catalog *catalog, uint32_t id, uint32_t *frames)
+{
+    size_t depth = 0;
+    while (id) {
+        const struct stack_piece *piece = intern_key(&catalog->stacks, id);
+        for (size_t i = PIECE_FRAMES; i-- > 0;)
+            if (piece->frames[i])
+                frames[depth++] = piece->frames[i];
+        id = piece->callers;
+    }
+    return depth;
+}
+
+static void release_label_parts(struct catalog *catalog, const void *key)
+{
+    const struct label_set *set = key;
+    for (int label = 0; label < LABEL_COUNT; label++)
+        if (!label_info(label).is_numeric)
+            release_string(catalog, set->values[label]);
+}
+
+uint32_t catalog_add_labels(struct catalog *catalog, const struct label_value *values)
+{
+    struct label_set set;
+    for (int label = 0; label < LABEL_COUNT; label++)
+        set.values[label] = label_info(label).is_numeric ? values[label].number_plus_one
+                                                         : add_string(catalog, values[label].text);
+    return add_entry(catalog, &catalog->label_sets, &set, release_label_parts);
+}
+
+void catalog_release_labels(struct catalog *catalog, uint32_t id)
+{
+    release_entry(catalog, &catalog->label_sets, id, release_label_parts);
+}

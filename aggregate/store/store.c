@@ -1,0 +1,91 @@
+#include "aggregate/store/store.h"
+
+#include "bpf/contract.h"
+
+struct store *store_new(int64_t start_ns, int64_t retention_ns)
+{
+    struct store *store = g_new0(struct store, 1);
+    g_mutex_init(&store->lock);
+    catalog_init(&store->catalog);
+    window_ring_init(&store->ring, &store->catalog, start_ns);
+    store->retention_ns = retention_ns;
+    return store;
+}
+
+void store_free(struct store *store)
+{
+    if (!store)
+        return;
+    window_ring_clear(&store->ring);
+    catalog_clear(&store->catalog);
+    g_mutex_clear(&store->lock);
+    g_free(store);
+}
+
+static uint32_t add_frame(struct store *store, const struct store_sample *sample, size_t index)
+{
+    struct frame_key key = sample->frames[index];
+    uint32_t id = intern_find(&store->catalog.frames, &key);
+    if (id)
+        return intern_retain(&store->catalog.frames, id);
+
+    struct frame_name name = {0};
+    g_mutex_unlock(&store->lock);
+    sample->name_frame(sample->context, index, &key, &name);
+    g_mutex_lock(&store->lock);
+    id = catalog_add_frame(&store->catalog, key, &name);
+    g_free(name.name);
+    g_free(name.system_name);
+    return id;
+}
+
+void store_add(struct store *store, const struct store_sample *sample)
+{
+    struct catalog *catalog = &store->catalog;
+    uint32_t frames[MAX_STACK_DEPTH];
+    size_t depth = sample->depth;
+    g_assert(depth && depth <= MAX_STACK_DEPTH);
+    g_mutex_lock(&store->lock);
+    for (size_t i = 0; i < depth; i++)
+        frames[i] = add_frame(store, sample, i);
+    struct window_entry entry = {catalog_add_labels(catalog, sample->labels),
+                                 catalog_add_stack(catalog, frames, depth), sample->count};
+    window_ring_add(&store->ring, sample->window, entry);
+    uint64_t by_source[SOURCE_MARKER + 1] = {0};
+    for (size_t i = 0; i < depth; i++) {
+        by_source[catalog_frame(catalog, frames[i])->source] += sample->count;
+        catalog_release_frame(catalog, frames[i]);
+    }
+    g_mutex_unlock(&store->lock);
+    for (int source = 0; source < SOURCE_COUNT; source++)
+        store->frames_by_source[source] += by_source[source];
+}
+
+void store_hold(struct store *store, int64_t time_ns)
+{
+    g_mutex_lock(&store->lock);
+    window_ring_hold(&store->ring, time_ns);
+    g_mutex_unlock(&store->lock);
+}
+
+void store_release(struct store *store, int64_t time_ns)
+{
+    g_mutex_lock(&store->lock);
+    window_ring_release(&store->ring, time_ns);
+    g_mutex_unlock(&store->lock);
+}
+
+struct store_status store_maintain(struct store *store, int64_t now, size_t max_bytes)
+{
+    struct store_status status = {0};
+    g_mutex_lock(&store->lock);
+    window_ring_age(&store->ring, now, now - store->retention_ns);
+    for (;; status.windows_shed++) {
+        status.bytes = catalog_bytes(&store->catalog) + window_ring_bytes(&store->ring);
+        if (status.bytes <= max_bytes || !window_ring_drop_oldest(&store->ring))
+            break;
+    }
+    status.oldest_ns = store->ring.oldest_ns;
+    g_mutex_unlock(&store->lock);
+    return status;
+}

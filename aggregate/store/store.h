@@ -1,0 +1,46 @@
+/* The catalog and the window ring under one lock. Workers add samples; requests read them.
+ * Any thread may call these. The lock is never held during I/O, and the collector never takes it. */
+#pragma once
+
+#include "aggregate/store/window_ring.h"
+
+struct store {
+    GMutex lock;
+    struct catalog catalog;
+    struct window_ring ring;
+    int64_t retention_ns;
+    _Atomic uint64_t frames_by_source[SOURCE_COUNT]; /* of all samples; needs no lock */
+};
+
+struct store *store_new(int64_t start_ns, int64_t retention_ns);
+void store_free(struct store *store);
+
+/* Names the frame at `index`, which the store has not seen. It is called without the lock. It may
+ * change the key, to keep a makeshift name from being found again. */
+typedef void store_namer_fn(void *context, size_t index, struct frame_key *key,
+                            struct frame_name *name);
+
+struct store_sample {
+    struct time_range window;
+    uint32_t count;
+    struct label_value labels[LABEL_COUNT];
+    const struct frame_key *frames; /* leaf first; 1 to MAX_STACK_DEPTH */
+    size_t depth;
+    store_namer_fn *name_frame;
+    void *context;
+};
+
+void store_add(struct store *store, const struct store_sample *sample);
+
+/* Keeps the history from `time_ns` on, with an edge there, for a request that waits. */
+void store_hold(struct store *store, int64_t time_ns);
+void store_release(struct store *store, int64_t time_ns);
+
+struct store_status {
+    int64_t oldest_ns;
+    size_t bytes;
+    unsigned windows_shed;
+};
+
+/* Ages the history, and then sheds its oldest windows until it fits in `max_bytes`. */
+struct store_status store_maintain(struct store *store, int64_t now, size_t max_bytes);

@@ -1,0 +1,190 @@
+#include "aggregate/store/window_ring.h"
+
+#include "aggregate/sorted_array.h"
+
+static struct window *window_at(const struct window_ring *ring, size_t index)
+{
+    return &g_array_index(ring->windows, struct window, index);
+}
+
+static void release_entry(struct window_ring *ring, const struct window_entry *entry)
+{
+    catalog_release_labels(ring->catalog, entry->labels);
+    catalog_release_stack(ring->catalog, entry->stack);
+}
+
+static void set_capacity(struct window_ring *ring, struct window *window, uint32_t capacity)
+{
+    ring->entry_bytes += ((size_t)capacity - window->capacity) * sizeof *window->entries;
+    window->entries = g_renew(struct window_entry, window->entries, capacity);
+    window->capacity = capacity;
+}
+
+void window_ring_init(struct window_ring *ring, struct catalog *catalog, int64_t start_ns)
+{
+    *ring = (struct window_ring){
+        .catalog = catalog,
+        .windows = g_array_new(false, false, sizeof(struct window)),
+        .oldest_ns = start_ns,
+        .sealed_ns = start_ns,
+        .holds = g_array_new(false, false, sizeof(int64_t)),
+    };
+}
+
+void window_ring_clear(struct window_ring *ring)
+{
+    while (window_ring_drop_oldest(ring))
+        continue;
+    g_array_unref(ring->windows);
+    g_array_unref(ring->holds);
+}
+
+static bool starts_before(const void *window, uint64_t time_ns)
+{
+    return ((const struct window *)window)->range.from_ns < (int64_t)time_ns;
+}
+
+static size_t first_from(const struct window_ring *ring, int64_t time_ns)
+{
+    return count_leading(ring->windows, starts_before, (uint64_t)time_ns);
+}
+
+void window_ring_add(struct window_ring *ring, struct time_range range, struct window_entry entry)
+{
+    range.from_ns = MAX(range.from_ns, MAX(ring->sealed_ns, ring->oldest_ns));
+    size_t index = first_from(ring, range.from_ns + 1);
+    struct window *window = index ? window_at(ring, index - 1) : NULL;
+    if (!window || window->range.until_ns <= range.from_ns) {
+        if (window) /* it is most likely finished */
+            set_capacity(ring, window, window->length);
+        struct window fresh = {.range = {range.from_ns, range.from_ns + 1}};
+        g_array_insert_val(ring->windows, (unsigned)index, fresh);
+        window = window_at(ring, index);
+    }
+    window->range.until_ns = MAX(window->range.until_ns, range.until_ns);
+    if (window->length == window->capacity)
+        set_capacity(ring, window, window->capacity + window->capacity / 2 + 32);
+    window->entries[window->length++] = entry;
+}
+
+void window_ring_hold(struct window_ring *ring, int64_t time_ns)
+{
+    g_array_append_val(ring->holds, time_ns);
+}
+
+void window_ring_release(struct window_ring *ring, int64_t time_ns)
+{
+    for (unsigned i = 0; i < ring->holds->len; i++) {
+        if (g_array_index(ring->holds, int64_t, i) == time_ns) {
+            g_array_remove_index_fast(ring->holds, i);
+            return;
+        }
+    }
+}
+
+/* The earliest hold after `time_ns`. */
+static int64_t next_hold(const struct window_ring *ring, int64_t time_ns)
+{
+    int64_t next = INT64_MAX;
+    for (unsigned i = 0; i < ring->holds->len; i++)
+        if (g_array_index(ring->holds, int64_t, i) > time_ns)
+            next = MIN(next, g_array_index(ring->holds, int64_t, i));
+    return next;
+}
+
+bool window_ring_drop_oldest(struct window_ring *ring)
+{
+    if (!ring->windows->len)
+        return false;
+    struct window *window = window_at(ring, 0);
+    for (uint32_t i = 0; i < window->length; i++)
+        release_entry(ring, &window->entries[i]);
+    set_capacity(ring, window, 0);
+    ring->oldest_ns = MAX(ring->oldest_ns, window->range.until_ns);
+    g_array_remove_index(ring->windows, 0);
+    return true;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const struct window_entry *a = left;
+    const struct window_entry *b = right;
+    if (a->labels != b->labels)
+        return a->labels < b->labels ? -1 : 1;
+    return (a->stack > b->stack) - (a->stack < b->stack);
+}
+
+static void coalesce(struct window_ring *ring, struct window *window)
+{
+    qsort(window->entries, window->length, sizeof *window->entries, compare_entries);
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < window->length; i++) {
+        const struct window_entry *entry = &window->entries[i];
+        if (kept && !compare_entries(&window->entries[kept - 1], entry)) {
+            window->entries[kept - 1].count += entry->count;
+            release_entry(ring, entry);
+        } else {
+            window->entries[kept++] = *entry;
+        }
+    }
+    window->length = kept;
+    set_capacity(ring, window, kept);
+}
+
+/* Merges the window at `first` with those after it that start before `until_ns`. */
+static void merge_windows(struct window_ring *ring, size_t first, int64_t until_ns)
+{
+    size_t end = first_from(ring, until_ns);
+    struct window *merged = window_at(ring, first);
+    for (size_t i = first + 1; i < end; i++) {
+        struct window *window = window_at(ring, i);
+        set_capacity(ring, merged, merged->length + window->length);
+        memcpy(merged->entries + merged->length, window->entries,
+               window->length * sizeof *window->entries);
+        merged->length += window->length;
+        merged->range.until_ns = window->range.until_ns;
+        set_capacity(ring, window, 0);
+    }
+    coalesce(ring, merged);
+    g_array_remove_range(ring->windows, (unsigned)first + 1, (unsigned)(end - first - 1));
+}
+
+void window_ring_age(struct window_ring *ring, int64_t now, int64_t expire_ns)
+{
+    expire_ns = MIN(expire_ns, next_hold(ring, INT64_MIN));
+    while (ring->windows->len && window_at(ring, 0)->range.until_ns <= expire_ns)
+        window_ring_drop_oldest(ring);
+    if (ring->windows->len)
+        expire_ns = MIN(expire_ns, window_at(ring, 0)->range.from_ns);
+    ring->oldest_ns = MAX(ring->oldest_ns, expire_ns);
+
+    int64_t wall_offset = wall_offset_ns(); /* so that coarse windows start at round times */
+    for (size_t i = first_from(ring, ring->coarse_until_ns); i < ring->windows->len; i++) {
+        int64_t from = window_at(ring, i)->range.from_ns;
+        int64_t until = from + COARSE_WINDOW_NS - (from + wall_offset) % COARSE_WINDOW_NS;
+        if (until > now - FINE_HISTORY_NS)
+            break;
+        ring->coarse_until_ns = MIN(until, next_hold(ring, from));
+        merge_windows(ring, i, ring->coarse_until_ns);
+    }
+}
+
+const struct window *window_ring_select(const struct window_ring *ring, struct time_range *range,
+                                        size_t *count)
+{
+    size_t first = first_from(ring, range->from_ns);
+    size_t end = MAX(first, first_from(ring, range->until_ns));
+    range->from_ns = MAX(range->from_ns, ring->oldest_ns);
+    if (first)
+        range->from_ns = MAX(range->from_ns, window_at(ring, first - 1)->range.until_ns);
+    if (end)
+        range->until_ns = MAX(range->until_ns, window_at(ring, end - 1)->range.until_ns);
+    range->until_ns = MAX(range->until_ns, range->from_ns);
+    *count = end - first;
+    return *count ? window_at(ring, first) : NULL;
+}
+
+size_t window_ring_bytes(const struct window_ring *ring)
+{
+    return ring->entry_bytes + ring->windows->len * sizeof(struct window);
+}

@@ -1,0 +1,107 @@
+/* Getting a sample to user space: as a count, as a record, or as a hand-over with its stack. */
+#pragma once
+
+#include "bpf/state.bpf.h"
+
+#define UNKNOWN_STACK_COPY_BYTES (32 * 1024ULL)
+#define MAX_PLAUSIBLE_STACK_BYTES (64ULL << 20)
+
+static __always_inline uint64_t ring_fill(void)
+{
+    return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+}
+
+/* A wake-up costs more than a sample, so the daemon drains on a timer until the ring fills. */
+static __always_inline bool send_sample(struct scratch *scratch)
+{
+    uint64_t words = scratch->word_count;
+    if (!index_below(&words, SAMPLE_WORDS + 1))
+        return false;
+    uint64_t flags = ring_fill() > settings.wakeup_bytes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+    return !bpf_ringbuf_output(&ring, &scratch->sample,
+                               sizeof scratch->sample + words * sizeof(uint64_t), flags);
+}
+
+static __always_inline bool count_sample(struct scratch *scratch, struct cpu_counts *cpu)
+{
+    struct sample_record *sample = &scratch->sample;
+    uint64_t hash = hash_mix(scratch->stack_hash, sample->files_digest);
+    hash = hash_mix(hash, (uint64_t)sample->state << 8 | sample->failure);
+    hash = hash_mix(hash, sample->time_ns >> COUNT_EPOCH_SHIFT);
+
+    volatile struct count_slot *slot = &cpu->slots[hash % COUNT_SLOTS];
+    uint64_t state = slot->state;
+    if (slot->stack_hash == hash) {
+        slot->state = state + 1;
+        return true;
+    }
+    sample->slot = hash % COUNT_SLOTS;
+    sample->slot_generation = (uint32_t)(state >> 32) + 1;
+    sample->evicted_repeats = (uint32_t)state;
+    if (!send_sample(scratch))
+        return false;
+    slot->stack_hash = hash;
+    slot->state = (uint64_t)sample->slot_generation << 32;
+    return true;
+}
+
+/* Returns 0 when the ring has no room. A page that was never touched is simply left out. */
+__noinline int send_stack_page(uint64_t address)
+{
+    if (ring_fill() > settings.stack_limit_bytes)
+        return 0;
+    struct stack_page_record *page = bpf_ringbuf_reserve(&ring, sizeof *page, 0);
+    if (!page)
+        return 0;
+    page->header = (struct record_header){RECORD_STACK_PAGE, bpf_get_smp_processor_id()};
+    page->address = address;
+    if (unwind_read(NULL, address, page->bytes, sizeof page->bytes))
+        bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
+    else
+        bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
+    return 1;
+}
+
+/* The main thread's stack ends where it began; glibc and musl put a thread's descriptor just above
+ * its stack. Anything else is a coroutine or a signal stack, of unknown size. */
+static __always_inline uint64_t live_stack_bytes(const struct scratch *scratch, uint64_t begin)
+{
+    uint64_t to_initial = scratch->cursor.initial_sp - begin;
+    uint64_t to_thread = scratch->thread_pointer - begin;
+    uint64_t bytes = to_initial < to_thread ? to_initial : to_thread;
+    if (bytes > MAX_PLAUSIBLE_STACK_BYTES)
+        return UNKNOWN_STACK_COPY_BYTES;
+    return bytes < MAX_STACK_COPY_BYTES ? (bytes | (STACK_PAGE_BYTES - 1)) + 1
+                                        : MAX_STACK_COPY_BYTES;
+}
+
+__noinline int hand_over(void)
+{
+    struct scratch *scratch = this_scratch();
+    if (!scratch)
+        return 0;
+    struct sample_record *sample = &scratch->sample;
+    struct handover_record *handover = bpf_ringbuf_reserve(&ring, sizeof *handover, 0);
+    if (!handover)
+        return 0;
+    uint64_t address =
+        (scratch->cursor.registers[ARCH_SP] - ARCH_RED_ZONE) & ~(STACK_PAGE_BYTES - 1);
+    uint64_t end = address + live_stack_bytes(scratch, address);
+    handover->header = (struct record_header){RECORD_HANDOVER, sample->header.cpu};
+    __builtin_memcpy(handover->registers, scratch->cursor.registers, sizeof handover->registers);
+    handover->stack_begin = address;
+    handover->stack_end = end;
+    bpf_ringbuf_submit(handover, BPF_RB_NO_WAKEUP);
+
+#pragma nounroll
+    for (uint64_t i = 0; i < MAX_STACK_COPY_BYTES / STACK_PAGE_BYTES; i++) {
+        if (address == end || !send_stack_page(address))
+            break;
+        address += STACK_PAGE_BYTES;
+    }
+    sample->copied_until = address;
+    sample->files_digest = scratch->restart_digest;
+    scratch->word_count -= 2 * (sample->native_depth - scratch->restart_depth);
+    sample->native_depth = (uint16_t)scratch->restart_depth;
+    return send_sample(scratch);
+}

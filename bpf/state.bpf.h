@@ -1,0 +1,94 @@
+/* The maps, and the state of the sample in progress.
+ *
+ * Linux 5.10 has no bpf_loop, and its global functions take only scalars. So each long loop calls a
+ * global function, which is verified once, and which finds its state in the CPU's scratch entry. */
+#pragma once
+
+#include "bpf/arch.bpf.h"
+#include "bpf/contract.h"
+#include "bpf/unwind_step.h"
+
+const volatile struct sampler_settings settings = {};
+struct sampler_shared shared = {};
+
+struct scratch {
+    uint64_t stack_hash;
+    uint64_t word_count;
+    uint64_t thread_pointer;
+    uint64_t checked_mappings; /* a bit for each entry of the view */
+    struct view_mapping mapping;
+    struct unwind_cursor cursor;
+    /* A hand-over restarts from the last interrupted frame, whose registers the cursor keeps. */
+    uint64_t restart_digest;
+    uint64_t restart_depth;
+    union {
+        struct sample_record sample;
+        uint8_t sample_bytes[sizeof(struct sample_record) + SAMPLE_WORDS * sizeof(uint64_t)];
+    };
+};
+
+/* The loader sizes every map that has no max_entries here. */
+#define DEFINE_MAP(name, map_type, key_type, value_type, flags)                                    \
+    struct {                                                                                       \
+        __uint(type, map_type);                                                                    \
+        __uint(map_flags, flags);                                                                  \
+        __uint(key_size, sizeof(key_type));                                                        \
+        __uint(value_size, sizeof(value_type));                                                    \
+    } name SEC(".maps")
+
+DEFINE_MAP(scratches, BPF_MAP_TYPE_ARRAY, uint32_t, struct scratch, 0);
+DEFINE_MAP(counts, BPF_MAP_TYPE_ARRAY, uint32_t, struct cpu_counts, BPF_F_MMAPABLE);
+DEFINE_MAP(rule_lines, BPF_MAP_TYPE_ARRAY, uint32_t, struct rule_line, BPF_F_MMAPABLE);
+DEFINE_MAP(views, BPF_MAP_TYPE_LRU_HASH, uint64_t, struct process_view, 0);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+static __always_inline void *map_entry(void *map, uint32_t index)
+{
+    return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline struct scratch *this_scratch(void)
+{
+    return map_entry(&scratches, bpf_get_smp_processor_id());
+}
+
+/* The compiler must not test a copy of an index and then use the original. */
+static __always_inline bool index_below(uint64_t *index, uint64_t limit)
+{
+    __asm__ volatile("" : "+r"(*index));
+    return *index < limit;
+}
+
+static __always_inline bool push_words(struct scratch *scratch, uint64_t first, uint64_t second)
+{
+    uint64_t index = scratch->word_count;
+    if (!index_below(&index, SAMPLE_WORDS - 1))
+        return false;
+    scratch->sample.words[index] = first;
+    scratch->sample.words[index + 1] = second;
+    scratch->word_count = index + 2;
+    return true;
+}
+
+UNWIND_INLINE bool unwind_read(void *memory, uint64_t address, void *out, uint32_t size)
+{
+    (void)memory;
+    return bpf_probe_read_user(out, size, (const void *)address) == 0;
+}
+
+/* Defines the global function `name`, which calls `step` until that returns 0, at most 1024 times.
+ * Two nested loops spare the verifier from following each turn. */
+#define DEFINE_LOOP(name, step)                                                                    \
+    __noinline int name##_32(void)                                                                 \
+    {                                                                                              \
+        _Pragma("nounroll") for (int i = 0; i < 32; i++) if (!step()) return 0;                    \
+        return 1;                                                                                  \
+    }                                                                                              \
+    __noinline int name(void)                                                                      \
+    {                                                                                              \
+        _Pragma("nounroll") for (int i = 0; i < 32; i++) if (!name##_32()) return 0;               \
+        return 1;                                                                                  \
+    }

@@ -1,0 +1,208 @@
+/* One step from a frame to its caller. This source is compiled for BPF, where it reads the live
+ * stack, and for the host, where it reads a copy. Whoever includes it defines unwind_read(). */
+#pragma once
+
+#include <stdbool.h>
+
+#include "bpf/arch.h"
+#include "bpf/failure.h"
+#include "bpf/rule.h"
+
+#define UNWIND_INLINE static inline __attribute__((always_inline))
+
+/* A frame pointer further above the stack pointer than this is taken for ordinary data. */
+#define UNWIND_MAX_FRAME_BYTES (8U << 20)
+
+/* The dynamic loader, run as a command, drops its own arguments from the initial stack. */
+#define UNWIND_ENTRY_SLACK_BYTES 256
+
+enum unwind_fp_state {
+    FP_STATE_VALUE,
+    FP_STATE_SLOT, /* `fp` is where it is saved; most frames never need it read */
+    FP_STATE_UNKNOWN,
+};
+
+struct unwind_cursor {
+    uint64_t pc; /* inside the instruction: a return address less one */
+    uint64_t sp;
+    uint64_t fp;
+    uint64_t initial_sp; /* the stack pointer with which the program was entered */
+    uint8_t fp_state;
+    bool interrupted; /* stopped by a tick or signal, not in a call: `registers` is valid */
+    uint8_t failure;  /* why a step failed; after a good one, what to report if `pc` is unmapped */
+    uint64_t registers[ARCH_REGISTER_COUNT];
+};
+
+enum unwind_result {
+    UNWIND_CALLER,
+    UNWIND_ROOT,
+    UNWIND_NEEDS_HOST, /* the cursor is still at the same frame */
+    UNWIND_FAILED,
+};
+
+UNWIND_INLINE bool unwind_read(void *memory, uint64_t address, void *out, uint32_t size);
+
+/* Puts the cursor at the frame that `registers` describes. */
+UNWIND_INLINE void unwind_begin(struct unwind_cursor *cursor)
+{
+    cursor->pc = cursor->registers[ARCH_PC];
+    cursor->sp = cursor->registers[ARCH_SP];
+    cursor->fp = cursor->registers[ARCH_FP];
+    cursor->fp_state = FP_STATE_VALUE;
+    cursor->interrupted = true;
+    cursor->failure = FAILURE_PC_NOT_COVERED;
+}
+
+UNWIND_INLINE enum unwind_result unwind_fail(struct unwind_cursor *cursor, uint8_t failure)
+{
+    cursor->failure = failure;
+    return UNWIND_FAILED;
+}
+
+UNWIND_INLINE enum unwind_result unwind_return(struct unwind_cursor *cursor, uint64_t address,
+                                               uint64_t sp, uint8_t failure_if_unmapped)
+{
+    /* Coroutine libraries end their stacks with 0, but so does any junk: it proves no root. */
+    if (!address)
+        return unwind_fail(cursor, FAILURE_PC_NOT_COVERED);
+    cursor->pc = address - 1;
+    cursor->sp = sp;
+    cursor->interrupted = false;
+    cursor->failure = failure_if_unmapped;
+    return UNWIND_CALLER;
+}
+
+/* Debian's ld.so and musl have no rule for their entry stubs, but nothing can be above a frame
+ * that starts where the stack does. */
+UNWIND_INLINE bool unwind_at_entry(const struct unwind_cursor *cursor)
+{
+    return cursor->sp - cursor->initial_sp < UNWIND_ENTRY_SLACK_BYTES;
+}
+
+UNWIND_INLINE enum unwind_result unwind_load_fp(struct unwind_cursor *cursor, void *memory)
+{
+    if (cursor->fp_state == FP_STATE_UNKNOWN)
+        return UNWIND_NEEDS_HOST;
+    if (cursor->fp_state == FP_STATE_SLOT &&
+        !unwind_read(memory, cursor->fp, &cursor->fp, sizeof cursor->fp))
+        return unwind_fail(cursor, FAILURE_PREVIOUS_RBP_ZERO);
+    cursor->fp_state = FP_STATE_VALUE;
+    return UNWIND_CALLER;
+}
+
+UNWIND_INLINE enum unwind_result unwind_register(struct unwind_cursor *cursor, void *memory,
+                                                 uint64_t number, uint64_t *value)
+{
+    enum unwind_result result = UNWIND_CALLER;
+    if (number == ARCH_SP) {
+        *value = cursor->sp;
+    } else if (number == ARCH_FP) {
+        result = unwind_load_fp(cursor, memory);
+        *value = cursor->fp;
+    } else if (cursor->interrupted && number < ARCH_REGISTER_COUNT) {
+        *value = cursor->registers[number];
+    } else {
+        result = UNWIND_NEEDS_HOST;
+    }
+    return result;
+}
+
+/* A call pushes something, so only an interrupted frame can be empty (vfork pops its return
+ * address). A frame address loaded from memory may lie on another stack. */
+UNWIND_INLINE uint8_t unwind_check_cfa(const struct unwind_cursor *cursor, uint64_t cfa,
+                                       bool may_switch_stacks)
+{
+    if (!cfa)
+        return FAILURE_PREVIOUS_RSP_ZERO;
+    if (cfa == cursor->sp ? !cursor->interrupted : cfa < cursor->sp && !may_switch_stacks)
+        return FAILURE_NO_PROGRESS;
+    return FAILURE_NONE;
+}
+
+UNWIND_INLINE enum unwind_result unwind_by_table(struct unwind_cursor *cursor,
+                                                 const struct unwind_rule *rule, void *memory)
+{
+    uint64_t cfa = 0;
+    enum unwind_result result = unwind_register(cursor, memory, rule->cfa_register, &cfa);
+    if (result == UNWIND_CALLER && rule->fp_place == FP_AT_FP)
+        result = unwind_load_fp(cursor, memory);
+    if (result != UNWIND_CALLER)
+        return result;
+
+    cfa += (uint64_t)(int64_t)rule->cfa_offset;
+    if (rule->cfa_indirect) {
+        if (!unwind_read(memory, cfa, &cfa, sizeof cfa))
+            return unwind_fail(cursor, FAILURE_UNSUPPORTED_CFA);
+        cfa += (uint64_t)(int64_t)rule->cfa_addend;
+    } else if (rule->kind == RULE_PLT && (int16_t)(cursor->pc % 16) >= rule->cfa_addend) {
+        cfa += sizeof cfa;
+    }
+    uint8_t failure = unwind_check_cfa(cursor, cfa, rule->cfa_indirect);
+    if (failure)
+        return unwind_fail(cursor, failure);
+
+    uint64_t address = 0;
+    if (rule->ra_register != RULE_RA_IN_MEMORY)
+        result = unwind_register(cursor, memory, rule->ra_register, &address);
+    else if (!unwind_read(memory, cfa + (uint64_t)(int64_t)rule->ra_offset, &address, 8))
+        result = unwind_fail(cursor, FAILURE_PREVIOUS_RIP_ZERO);
+    if (result != UNWIND_CALLER)
+        return result;
+
+    if (rule->fp_place == FP_ELSEWHERE) {
+        cursor->fp_state = FP_STATE_UNKNOWN;
+    } else if (rule->fp_place != FP_UNCHANGED) {
+        cursor->fp = rule->fp_place == FP_AT_CFA ? cfa : cursor->fp;
+        cursor->fp += (uint64_t)(int64_t)rule->fp_offset;
+        cursor->fp_state = FP_STATE_SLOT;
+    }
+    return unwind_return(cursor, address, cfa, FAILURE_MAPPING_NOT_FOUND);
+}
+
+UNWIND_INLINE enum unwind_result unwind_by_frame_pointer(struct unwind_cursor *cursor,
+                                                         uint8_t why_no_rule, void *memory)
+{
+    if (unwind_at_entry(cursor))
+        return UNWIND_ROOT;
+    enum unwind_result result = unwind_load_fp(cursor, memory);
+    if (result != UNWIND_CALLER)
+        return result;
+
+    uint64_t frame = cursor->fp;
+    uint64_t address = 0;
+    if (frame - cursor->sp > UNWIND_MAX_FRAME_BYTES || frame % 8)
+        return unwind_fail(cursor, why_no_rule);
+    if (!unwind_read(memory, frame, &cursor->fp, sizeof cursor->fp))
+        return unwind_fail(cursor, FAILURE_RBP_FAILED);
+    if (!unwind_read(memory, frame + 8, &address, sizeof address))
+        return unwind_fail(cursor, FAILURE_RA_FAILED);
+    return unwind_return(cursor, address, frame + 16, why_no_rule);
+}
+
+UNWIND_INLINE enum unwind_result unwind_by_signal(struct unwind_cursor *cursor, void *memory)
+{
+    struct arch_signal_context context;
+    if (!unwind_read(memory, cursor->sp + ARCH_SIGNAL_CONTEXT_OFFSET, &context, sizeof context))
+        return unwind_fail(cursor, FAILURE_PREVIOUS_RIP_ZERO);
+    arch_registers_from_signal(cursor->registers, &context);
+    unwind_begin(cursor);
+    return UNWIND_CALLER;
+}
+
+UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor,
+                                             const struct unwind_rule *rule, void *memory)
+{
+    switch (rule->kind) {
+    case RULE_TABLE:
+    case RULE_PLT:
+        return unwind_by_table(cursor, rule, memory);
+    case RULE_FRAME_POINTER:
+        return unwind_by_frame_pointer(cursor, rule->failure, memory);
+    case RULE_SIGNAL:
+        return unwind_by_signal(cursor, memory);
+    case RULE_ROOT:
+        return UNWIND_ROOT;
+    default:
+        return UNWIND_NEEDS_HOST;
+    }
+}

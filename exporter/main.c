@@ -1,0 +1,73 @@
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "exporter/log.h"
+#include "exporter/options.h"
+
+enum { EXIT_BAD_FLAG = 2 };
+
+static void prepare_process(void)
+{
+    /* We keep a descriptor for each file that has been sampled lately. */
+    struct rlimit descriptors;
+    if (!getrlimit(RLIMIT_NOFILE, &descriptors)) {
+        descriptors.rlim_cur = descriptors.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &descriptors);
+    }
+    /* A core dump would hold copies of other processes' stacks. */
+    prctl(PR_SET_DUMPABLE, 0);
+
+    /* Threads seldom run at once, so arenas would only strand memory. Stack copies and zlib's
+     * state come and go all the time, and fresh pages for them would cost more than their use. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 2 << 20);
+}
+
+static bool serve_until_stopped(struct options *options, GError **error)
+{
+    sigset_t stop_signals;
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    struct http_server *server = http_server_new(&options->http, error);
+    struct collector *collector = server ? collector_start(&options->collector, error) : NULL;
+    struct routes *routes = collector ? routes_new(&options->http.access, collector) : NULL;
+    bool started = routes && http_server_start(server, routes, error);
+    int received = 0;
+    if (started && !sigwait(&stop_signals, &received))
+        g_info("stopping on SIG%s", sigabbrev_np(received));
+
+    http_server_free(server);
+    routes_free(routes);
+    collector_stop(collector);
+    return started;
+}
+
+int main(int argc, char **argv)
+{
+    g_set_prgname("pprof_exporter");
+    log_start(G_LOG_LEVEL_INFO);
+    struct options options;
+    g_autoptr(GError) error = NULL;
+    int status = EXIT_SUCCESS;
+    if (!options_parse(&options, argc, argv, &error)) {
+        status = EXIT_BAD_FLAG;
+    } else if (options.show_version) {
+        puts("pprof_exporter " PPROF_EXPORTER_VERSION);
+    } else {
+        log_start(options.log_level);
+        prepare_process();
+        status = serve_until_stopped(&options, &error) ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
+    if (error)
+        g_critical("%s", error->message);
+    options_clear(&options);
+    return status;
+}

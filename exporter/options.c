@@ -1,0 +1,261 @@
+#include "exporter/options.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <signal.h>
+#include <sys/vfs.h>
+
+#include "bpf/error.h"
+#include "exporter/listener.h"
+#include "exporter/quantity.h"
+
+#define MIN_MEMORY_LIMIT_BYTES ((size_t)32 << 20)
+
+static bool set_listen_address(struct options *options, const char *value, GError **error)
+{
+    return listen_address_parse(value, options->http.addresses, error);
+}
+
+static bool allow_unauthenticated(struct options *options, const char *value G_GNUC_UNUSED,
+                                  GError **error G_GNUC_UNUSED)
+{
+    options->http.access.allow_unauthenticated = true;
+    return true;
+}
+
+static bool set_frequency(struct options *options, const char *value, GError **error)
+{
+    uint64_t frequency = 0;
+    bool valid = parse_integer(value, 1, 1000, &frequency, error);
+    options->collector.sampler.frequency_hz = (unsigned)frequency;
+    return valid;
+}
+
+/* Sets each of `chosen` to whether the comma-separated `value` has the word that goes with it. */
+static bool choose_words(const char *value, const char *words, bool *const *chosen, GError **error)
+{
+    g_auto(GStrv) known = g_strsplit(words, ",", -1);
+    g_auto(GStrv) given = g_strsplit(value, ",", -1);
+    for (char **word = given; *word; word++)
+        if (!g_strv_contains((const char *const *)known, g_strstrip(*word)))
+            return FAIL(error, "'%s' is not one of %s", *word, words);
+    for (size_t i = 0; known[i]; i++)
+        *chosen[i] = g_strv_contains((const char *const *)given, known[i]);
+    return true;
+}
+
+static bool set_stacks(struct options *options, const char *value, GError **error)
+{
+    struct sampler_options *sampler = &options->collector.sampler;
+    bool *const halves[] = {&sampler->user_stacks, &sampler->kernel_stacks};
+    return choose_words(value, "user,kernel", halves, error) &&
+           (*value || FAIL(error, "give user, kernel or both"));
+}
+
+static bool set_labels(struct options *options, const char *value, GError **error)
+{
+    struct pipeline_options *pipeline = &options->collector.pipeline;
+    bool *const labels[] = {&pipeline->label_tid, &pipeline->label_thread, &pipeline->label_cpu};
+    bool valid = choose_words(value, "tid,thread,cpu", labels, error);
+    options->collector.sampler.label_thread = pipeline->label_tid || pipeline->label_thread;
+    return valid;
+}
+
+static bool has_room_for_target(unsigned count, GError **error)
+{
+    return count < MAX_TARGETS || FAIL(error, "it can be given at most %d times", MAX_TARGETS);
+}
+
+static bool add_pid(struct options *options, const char *value, GError **error)
+{
+    GArray *pids = options->collector.sampler.pids;
+    uint64_t number = 0;
+    if (!has_room_for_target(pids->len, error) ||
+        !parse_integer(value, 1, INT32_MAX, &number, error))
+        return false;
+    uint32_t pid = (uint32_t)number;
+    if (kill((pid_t)pid, 0) && errno == ESRCH)
+        return FAIL(error, "there is no process %u", pid);
+    g_array_append_val(pids, pid);
+    return true;
+}
+
+static bool add_cgroup(struct options *options, const char *value, GError **error)
+{
+    static const char *const roots[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/"};
+    GPtrArray *cgroups = options->collector.sampler.cgroups;
+    if (!has_room_for_target(cgroups->len, error))
+        return false;
+    for (size_t i = 0; *value && i < G_N_ELEMENTS(roots); i++) {
+        g_autofree char *path = g_build_filename(roots[i], value, NULL);
+        struct statfs system;
+        if (g_file_test(path, G_FILE_TEST_IS_DIR) && !statfs(path, &system) &&
+            system.f_type == CGROUP2_SUPER_MAGIC) {
+            g_ptr_array_add(cgroups, g_steal_pointer(&path));
+            return true;
+        }
+    }
+    return FAIL(error,
+                "'%s' is not a cgroup of the unified (v2) hierarchy; give its directory, or its "
+                "path as the 0:: line of /proc/PID/cgroup shows it",
+                value);
+}
+
+static bool add_comm(struct options *options, const char *value, GError **error)
+{
+    GPtrArray *comms = options->collector.sampler.comms;
+    if (!has_room_for_target(comms->len, error))
+        return false;
+    g_ptr_array_add(comms, g_strdup(value));
+    return *value || FAIL(error, "the name is empty");
+}
+
+static bool set_retention(struct options *options, const char *value, GError **error)
+{
+    return parse_duration(value, &options->collector.pipeline.retention_ns, error);
+}
+
+static bool set_memory_limit(struct options *options, const char *value, GError **error)
+{
+    size_t *limit = &options->collector.pipeline.memory_limit_bytes;
+    return parse_size(value, limit, error) &&
+           (*limit >= MIN_MEMORY_LIMIT_BYTES || FAIL(error, "'%s' is less than 32MiB", value));
+}
+
+static bool set_log_level(struct options *options, const char *value, GError **error)
+{
+    static const struct {
+        const char *name;
+        GLogLevelFlags level;
+    } levels[] = {{"debug", G_LOG_LEVEL_DEBUG},
+                  {"info", G_LOG_LEVEL_INFO},
+                  {"warn", G_LOG_LEVEL_WARNING},
+                  {"warning", G_LOG_LEVEL_WARNING},
+                  {"error", G_LOG_LEVEL_CRITICAL}};
+    for (size_t i = 0; i < G_N_ELEMENTS(levels); i++) {
+        if (!g_ascii_strcasecmp(value, levels[i].name)) {
+            options->log_level = levels[i].level;
+            return true;
+        }
+    }
+    return FAIL(error, "'%s' is not one of debug, info, warn, error", value);
+}
+
+static bool ask_for_version(struct options *options, const char *value G_GNUC_UNUSED,
+                            GError **error G_GNUC_UNUSED)
+{
+    options->show_version = true;
+    return true;
+}
+
+static const struct flag {
+    const char *name;
+    const char *argument; /* NULL for a switch */
+    const char *default_value;
+    bool (*set)(struct options *options, const char *value, GError **error);
+    const char *help;
+} flags[] = {
+    {"web.listen-address", "ADDRESS", "127.0.0.1:6464", set_listen_address,
+     "HOST:PORT, :PORT or [::1]:PORT; repeatable"},
+    {"web.allow-unauthenticated", NULL, NULL, allow_unauthenticated,
+     "Show profiles to anyone who can connect"},
+    {"sample.frequency", "HZ", "19", set_frequency, "Samples a second on each CPU, 1 to 1000"},
+    {"sample.stacks", "HALVES", "user,kernel", set_stacks, "Which halves of a stack to collect"},
+    {"sample.labels", "LABELS", NULL, set_labels, "Extra labels: any of tid,thread,cpu"},
+    {"target.pid", "PID", NULL, add_pid, "Sample this process and its descendants; repeatable"},
+    {"target.cgroup", "PATH", NULL, add_cgroup, "Sample this cgroup and those in it; repeatable"},
+    {"target.comm", "NAME", NULL, add_comm, "Sample processes of this name; repeatable"},
+    {"history.retention", "DURATION", "1h", set_retention, "How far back profiles reach"},
+    {"memory.limit", "SIZE", "256MiB", set_memory_limit,
+     "Shed caches and old history to stay within this"},
+    {"log.level", "LEVEL", "info", set_log_level, "debug, info, warn or error"},
+    {"version", NULL, NULL, ask_for_version, "Show the version"},
+};
+
+struct parser {
+    struct options *options;
+    bool given[G_N_ELEMENTS(flags)];
+};
+
+static gboolean take_flag(const char *name, const char *value, void *context, GError **error)
+{
+    struct parser *parser = context;
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
+        if (!g_str_equal(name + strlen("--"), flags[i].name))
+            continue;
+        parser->given[i] = true;
+        if (flags[i].set(parser->options, value, error))
+            return true;
+        g_prefix_error(error, "%s: ", name);
+    }
+    return false;
+}
+
+/* GLib would ignore the value, so that --web.allow-unauthenticated=false meant the opposite. */
+static bool switches_have_no_values(char **argv, GError **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
+        g_autofree char *with_value = g_strdup_printf("--%s=", flags[i].name);
+        for (char **word = argv; !flags[i].argument && *word; word++)
+            if (g_str_has_prefix(*word, with_value))
+                return FAIL(error, "--%s takes no value", flags[i].name);
+    }
+    return true;
+}
+
+static bool parse_command_line(struct parser *parser, int argc, char **argv, GError **error)
+{
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_autoptr(GPtrArray) help_texts = g_ptr_array_new_with_free_func(g_free);
+    GOptionEntry entries[G_N_ELEMENTS(flags) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
+        const struct flag *flag = &flags[i];
+        g_ptr_array_add(help_texts, flag->default_value ? g_strdup_printf("%s (default: %s)",
+                                                                          flag->help,
+                                                                          flag->default_value)
+                                                        : g_strdup(flag->help));
+        entries[i] = (GOptionEntry){
+            .long_name = flag->name,
+            .flags = flag->argument ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG,
+            .arg = G_OPTION_ARG_CALLBACK,
+            .arg_data = (void *)take_flag,
+            .description = help_texts->pdata[i],
+            .arg_description = flag->argument,
+        };
+    }
+    GOptionGroup *group = g_option_group_new(NULL, NULL, NULL, parser, NULL);
+    g_option_group_add_entries(group, entries);
+    g_option_context_set_main_group(context, group);
+    g_option_context_set_summary(context, "Samples this host's CPUs with eBPF, and serves pprof "
+                                          "profiles at /debug/pprof/profile.");
+    if (!switches_have_no_values(argv, error) ||
+        !g_option_context_parse(context, &argc, &argv, error))
+        return false;
+    return argc == 1 || FAIL(error, "unexpected argument '%s'", argv[1]);
+}
+
+bool options_parse(struct options *options, int argc, char **argv, GError **error)
+{
+    *options = (struct options){
+        .collector.sampler = {.pids = g_array_new(false, false, sizeof(uint32_t)),
+                              .cgroups = g_ptr_array_new_with_free_func(g_free),
+                              .comms = g_ptr_array_new_with_free_func(g_free)},
+        .http.addresses = g_array_new(false, false, sizeof(struct listen_address)),
+    };
+    struct parser parser = {options};
+    if (!parse_command_line(&parser, argc, argv, error))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
+        if (!parser.given[i] && flags[i].default_value &&
+            !flags[i].set(options, flags[i].default_value, error))
+            return false;
+    return http_options_check(&options->http, error);
+}
+
+void options_clear(struct options *options)
+{
+    g_array_unref(options->collector.sampler.pids);
+    g_ptr_array_unref(options->collector.sampler.cgroups);
+    g_ptr_array_unref(options->collector.sampler.comms);
+    g_array_unref(options->http.addresses);
+}

@@ -1,0 +1,16 @@
+/* The daemon's command line. One table in options.c drives parsing, defaults and --help. */
+#pragma once
+
+#include "aggregate/collector.h"
+#include "exporter/http.h"
+
+struct options {
+    struct collector_options collector;
+    struct http_options http;
+    GLogLevelFlags log_level;
+    bool show_version;
+};
+
+/* The error names the flag. --help prints and exits. Clear the options even after a failure. */
+bool options_parse(struct options *options, int argc, char **argv, GError **error);
+void options_clear(struct options *options);

@@ -1,0 +1,104 @@
+#include "exporter/routes.h"
+
+#include "exporter/metrics.h"
+#include "exporter/profile_handler.h"
+
+static struct reply serve_profile(struct routes *routes, struct request *request);
+static struct reply serve_metrics(struct routes *routes, struct request *request);
+static struct reply serve_healthy(struct routes *routes, struct request *request);
+static struct reply serve_ready(struct routes *routes, struct request *request);
+static struct reply serve_unknown(struct routes *routes, struct request *request);
+
+static const struct route {
+    const char *path;
+    enum exposure exposure;
+    struct reply (*serve)(struct routes *routes, struct request *request);
+} table[] = {
+    {"/debug/pprof/profile", EXPOSES_STACKS, serve_profile},
+    {"/metrics", EXPOSES_COUNTERS, serve_metrics},
+    {"/-/healthy", EXPOSES_HEALTH, serve_healthy},
+    {"/-/ready", EXPOSES_HEALTH, serve_ready},
+    {"other", EXPOSES_COUNTERS, serve_unknown},
+};
+
+#define ROUTE_COUNT G_N_ELEMENTS(table)
+
+struct routes {
+    const struct access_policy *policy;
+    struct profile_handler profiles;
+    struct request_stats stats[ROUTE_COUNT];
+    struct metrics_sources sources;
+};
+
+struct routes *routes_new(const struct access_policy *policy, struct collector *collector)
+{
+    struct routes *routes = g_new0(struct routes, 1);
+    routes->policy = policy;
+    routes->profiles.collector = collector;
+    g_mutex_init(&routes->profiles.writing);
+    for (size_t i = 0; i < ROUTE_COUNT; i++)
+        routes->stats[i].path = table[i].path;
+    routes->sources =
+        (struct metrics_sources){collector, routes->stats, ROUTE_COUNT, clock_ns(CLOCK_REALTIME)};
+    return routes;
+}
+
+void routes_free(struct routes *routes)
+{
+    if (routes)
+        g_mutex_clear(&routes->profiles.writing);
+    g_free(routes);
+}
+
+static struct reply serve_profile(struct routes *routes, struct request *request)
+{
+    return profile_handler_serve(&routes->profiles, request);
+}
+
+static struct reply serve_metrics(struct routes *routes, struct request *request G_GNUC_UNUSED)
+{
+    return (struct reply){200, METRICS_CONTENT, metrics_write(&routes->sources)};
+}
+
+static struct reply serve_healthy(struct routes *routes G_GNUC_UNUSED,
+                                  struct request *request G_GNUC_UNUSED)
+{
+    return reply_text(200, "healthy");
+}
+
+static struct reply serve_ready(struct routes *routes, struct request *request G_GNUC_UNUSED)
+{
+    const struct counters *counters = collector_counters(routes->sources.collector);
+    unsigned attached = counters->cpus_attached;
+    unsigned online = counters->cpus_online;
+    return reply_text(attached == online ? 200 : 503, "sampling %u of %u CPUs", attached, online);
+}
+
+static struct reply serve_unknown(struct routes *routes G_GNUC_UNUSED,
+                                  struct request *request G_GNUC_UNUSED)
+{
+    g_autoptr(GString) paths = g_string_new(NULL);
+    for (size_t i = 0; i + 1 < ROUTE_COUNT; i++)
+        g_string_append_printf(paths, " %s", table[i].path);
+    return reply_text(404, "no such path; the paths are:%s", paths->str);
+}
+
+struct reply routes_serve(struct routes *routes, const char *method, const char *path,
+                          struct request *request)
+{
+    int64_t began = now_ns();
+    size_t index = 0;
+    while (index + 1 < ROUTE_COUNT && !g_str_equal(path, table[index].path))
+        index++;
+
+    struct reply reply;
+    if (!g_str_equal(method, "GET") && !g_str_equal(method, "HEAD"))
+        reply = reply_text(405, "only GET and HEAD are served");
+    else if (request->problem)
+        reply = reply_text(400, "%s", request->problem);
+    else if (access_check(routes->policy, request, table[index].exposure, &reply))
+        reply = table[index].serve(routes, request);
+    request_stats_add(&routes->stats[index], reply.status ? reply.status : 499,
+                      now_ns() - began - request->waited_ns);
+    return reply;
+}
