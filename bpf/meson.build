@@ -42,7 +42,6 @@ sampler = declare_dependency(
     'sampler.c',
     'sideband.c',
     bpf_skeleton,
-    c_args: ['-isystem', meson.current_build_dir()], # the skeleton is not ours to lint
     include_directories: root_include,
     dependencies: [glib, libbpf],
   ),

@@ -60,7 +60,7 @@ enum {
 /* A row is (first offset in the block) << 16 | rule ID. Rows ascend, two to a word. */
 struct rule_line {
     uint64_t key;
-    uint64_t checksum; /* the key and all words of rows, XORed */
+    uint64_t checksum; /* hash_mix over the words of rows, starting from the key */
     uint64_t rows[RULE_LINE_ROWS / 2];
 };
 
@@ -90,13 +90,13 @@ static inline uint32_t rule_line_find(const volatile struct rule_line *line, uin
     if (line->key != key)
         return RULE_ID_MISS;
     uint64_t limit = (file_offset & ((1ULL << shift) - 1)) << 16 | 0xffff;
-    uint64_t checksum = line->checksum;
+    uint64_t checksum = key;
     uint64_t best = RULE_ID_MISS;
     for (int i = 0; i < RULE_LINE_ROWS / 2; i++) {
         uint64_t word = line->rows[i];
-        checksum ^= word;
+        checksum = hash_mix(checksum, word);
         best = rule_row_select(best, (uint32_t)word, limit);
         best = rule_row_select(best, word >> 32, limit);
     }
-    return checksum == key ? best % RULE_DICTIONARY_SIZE : RULE_ID_MISS;
+    return checksum == line->checksum ? best % RULE_DICTIONARY_SIZE : RULE_ID_MISS;
 }

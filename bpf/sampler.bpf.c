@@ -30,8 +30,7 @@ __noinline int hash_kernel_stack(void)
     struct scratch *scratch = this_scratch();
     if (!scratch)
         return 0;
-#pragma nounroll
-    for (int i = 0; i < MAX_KERNEL_DEPTH && i < scratch->sample.kernel_depth; i++)
+    FOR_BOUNDED (i, MAX_KERNEL_DEPTH, scratch->sample.kernel_depth)
         scratch->stack_hash = hash_mix(scratch->stack_hash, scratch->sample.words[i]);
     return 0;
 }

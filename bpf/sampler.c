@@ -9,7 +9,11 @@
 
 #include "bpf/clock.h"
 #include "bpf/error.h"
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsign-conversion"
 #include "sampler.skel.h"
+#pragma GCC diagnostic pop
 
 #define MIB (1U << 20)
 

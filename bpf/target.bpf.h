@@ -16,8 +16,7 @@ __noinline int visible_id(uint64_t task_address)
     struct pid *pid = BPF_CORE_READ((struct task_struct *)task_address, thread_pid);
     uint32_t level = BPF_CORE_READ(pid, level);
     const char *numbers = (const char *)pid + bpf_core_field_offset(struct pid, numbers);
-#pragma nounroll
-    for (uint64_t i = 0; i < MAX_PID_LEVELS && i <= level; i++) {
+    FOR_BOUNDED (i, MAX_PID_LEVELS, level + 1) {
         struct upid *number = (struct upid *)(numbers + i * bpf_core_type_size(struct upid));
         if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace_inode)
             return BPF_CORE_READ(number, nr);
@@ -41,7 +40,7 @@ __noinline int is_listed_process(uint64_t leader_address)
     if (BPF_CORE_READ(leader, start_time) > settings.started_ns)
         return 0;
     uint32_t pid = (uint32_t)visible_id(leader_address);
-    for (uint32_t i = 0; i < MAX_TARGETS && i < settings.pid_count; i++)
+    FOR_BOUNDED (i, MAX_TARGETS, settings.pid_count)
         if (settings.pids[i] == pid)
             return 1;
     return 0;
@@ -60,7 +59,7 @@ static __always_inline bool under_listed_process(struct task_struct *leader)
 
 __noinline int is_listed_cgroup(uint64_t id)
 {
-    for (uint32_t i = 0; i < MAX_TARGETS && i < settings.cgroup_count; i++)
+    FOR_BOUNDED (i, MAX_TARGETS, settings.cgroup_count)
         if (shared.cgroup_ids[i] == id)
             return 1;
     return 0;
@@ -88,7 +87,7 @@ static __always_inline bool has_listed_comm(struct task_struct *leader)
 {
     uint64_t comm[COMM_BYTES / 8];
     read_comm(leader, comm);
-    for (uint32_t i = 0; i < MAX_TARGETS && i < settings.comm_count; i++)
+    FOR_BOUNDED (i, MAX_TARGETS, settings.comm_count)
         if (!((settings.comms[i][0] ^ comm[0]) | (settings.comms[i][1] ^ comm[1])))
             return true;
     return false;

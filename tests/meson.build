@@ -1,0 +1,22 @@
+# The system tests are pytest's; `contrib/dev test` runs both kinds.
+cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
+libdw = dependency('libdw', required: get_option('tests'), disabler: true)
+
+foreach name : [
+  'address_space',
+  'damaged_files',
+  'demangle',
+  'expressions',
+  'quantity',
+  'repeats',
+  'rule_cache',
+  'rules_against_libdw',
+  'store',
+]
+  program = executable(
+    'test_' + name,
+    'unit/test_@0@.c'.format(name),
+    dependencies: [exporter, cmocka, libdw],
+  )
+  test(name, program, timeout: 120)
+endforeach

@@ -33,7 +33,7 @@ struct path {
     bool fp_slot_from_fp;
     int64_t fp_slot;
     int64_t pushed_fp_at; /* where this path saved the original; 0: it did not */
-    bool has_called;
+    bool has_tested_ax, has_called;
     int64_t call_sp;
 };
 
@@ -90,11 +90,19 @@ static enum effect pop(struct path *path, int number)
     return number == MACHINE_SP ? UNKNOWN : GOES_ON;
 }
 
+/* Calls are made on a 16-byte boundary. If that does not add up, an earlier one never returns, and
+ * the path has run on into the next function. */
+static bool is_aligned(const struct path *path, int64_t sp)
+{
+    return !path->has_called || path->sp_from_fp || (sp - path->call_sp) % 16 == 0;
+}
+
 static enum effect call(struct path *path)
 {
+    bool aligned = is_aligned(path, path->sp);
     path->has_called = true;
     path->call_sp = path->sp;
-    return GOES_ON;
+    return aligned ? GOES_ON : UNKNOWN;
 }
 
 static enum effect leave(struct path *path)
@@ -120,7 +128,8 @@ static enum effect with_constant(struct path *path, struct cursor *code, uint8_t
     return GOES_ON;
 }
 
-/* Opcode FF. A jump through a register or the GOT is a tail call, in the stubs that we read. */
+/* Opcode FF. A jump through the GOT is a tail call. One through a register may be a switch, unless
+ * the register was just tested for a missing weak function, as in crtstuff. */
 static enum effect indirect(struct path *path, struct cursor *code, uint8_t rex)
 {
     enum { CALL = 2, JUMP = 4, PUSH = 6 };
@@ -131,7 +140,7 @@ static enum effect indirect(struct path *path, struct cursor *code, uint8_t rex)
     if (operands.reg == PUSH)
         return push(path, operands.rm);
     if (operands.reg == JUMP)
-        return through_got || operands.rm == 0 ? RETURNS : UNKNOWN;
+        return through_got || (operands.rm == 0 && path->has_tested_ax) ? RETURNS : UNKNOWN;
     return write_register(path, operands.rm);
 }
 
@@ -140,7 +149,7 @@ static enum effect two_byte(struct cursor *code, uint8_t rex)
     uint8_t opcode = cursor_byte(code);
     if (opcode >= 0x80 && opcode <= 0x8f) /* a conditional jump */
         cursor_take(code, 4);
-    else if (opcode == 0x1e || opcode == 0x1f) /* endbr64, nop */
+    else if (opcode == 0x1e) /* endbr64 */
         read_operands(code, rex);
     else if (opcode != 0x05) /* syscall */
         return UNKNOWN;
@@ -161,6 +170,7 @@ static enum effect to_memory_or_register(struct path *path, struct cursor *code,
     return write_register(path, target);
 }
 
+/* No-ops are left unknown on purpose: they mostly pad the gap before the next function. */
 static enum effect execute(struct path *path, struct cursor *code)
 {
     uint8_t opcode = cursor_byte(code);
@@ -181,7 +191,8 @@ static enum effect execute(struct path *path, struct cursor *code)
     case 0xc7: return to_memory_or_register(path, code, rex, word);
     case 0x03: case 0x0b: case 0x23: case 0x2b: case 0x33: case 0x63: case 0x8b: case 0x8d:
         return write_register(path, (int)read_operands(code, rex).reg);
-    case 0x39: case 0x3b: case 0x84: case 0x85: read_operands(code, rex); return GOES_ON;
+    case 0x39: case 0x3b: case 0x84: read_operands(code, rex); return GOES_ON;
+    case 0x85: path->has_tested_ax = read_operands(code, rex).rm == 0; return GOES_ON;
     case 0x3d: return skip(code, word);
     case 0x50 ... 0x57: return push(path, in_opcode);
     case 0x58 ... 0x5f: return pop(path, in_opcode);
@@ -189,7 +200,6 @@ static enum effect execute(struct path *path, struct cursor *code)
     case 0x70 ... 0x7f: return skip(code, 1); /* either way leads to a return */
     case 0x80: case 0x83: return with_constant(path, code, rex, 1);
     case 0x81: return with_constant(path, code, rex, word);
-    case 0x90: return GOES_ON;
     case 0xb8 ... 0xbf: skip(code, rex & 8 ? 8 : word); return write_register(path, in_opcode);
     case 0xc3: return RETURNS;
     case 0xc9: return leave(path);
@@ -227,10 +237,7 @@ static bool rule_at_return(const struct path *path, struct unwind_rule *rule)
         rule->fp_place = FP_AT_CFA;
         rule->fp_offset = (int16_t)(path->fp_slot - cfa_offset);
     }
-    /* Calls are made on a 16-byte boundary. If that does not add up, one of them never returns, and
-     * the path has run on into the next function. */
-    bool aligned = !path->has_called || path->sp_from_fp || (cfa_offset - path->call_sp) % 16 == 0;
-    return aligned && path->sp >= 0 && cfa_offset <= INT16_MAX;
+    return is_aligned(path, cfa_offset) && path->sp >= 0 && cfa_offset <= INT16_MAX;
 }
 
 bool machine_code_derive_rule(const struct elf_file *file, uint64_t offset,

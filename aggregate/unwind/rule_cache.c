@@ -86,8 +86,9 @@ static struct rule_line *install(struct rule_cache *cache, uint64_t key, uint32_
                   (overflows ? overflow : rule_id(cache, &spans[i].rule));
         }
         line.rows[i / 2] |= row << i % 2 * 32;
-        line.checksum ^= row << i % 2 * 32;
     }
+    for (size_t i = 0; i < G_N_ELEMENTS(line.rows); i++)
+        line.checksum = hash_mix(line.checksum, line.rows[i]);
     atomic_thread_fence(memory_order_release); /* the rules, then the line that names them */
     struct rule_line *place = place_for(cache, key);
     cache->evictions += place->key != 0;

@@ -1,0 +1,1 @@
+"""Benchmarks. They print figures; they assert nothing about speed."""

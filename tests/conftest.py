@@ -1,0 +1,70 @@
+import contextlib
+import functools
+import subprocess
+
+import pytest
+
+from harness import namespace, programs
+from harness.exporter import Exporter
+from harness.paths import WORKLOADS
+
+
+def pytest_configure(config):
+    if not namespace.is_inside():
+        config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
+        namespace.enter()
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.getplugin("terminalreporter")
+    passed, failed, errors, skipped = (
+        len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
+    )
+    print(f"{passed} passed, {failed + errors} failed" + f", {skipped} skipped" * bool(skipped))
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start_exporter(cleanup):
+    """Each one must also stop cleanly on SIGTERM."""
+
+    def start(*flags, **options):
+        exporter = Exporter(*flags, **options)
+        cleanup.callback(exporter.stop)
+        return exporter
+
+    return start
+
+
+@pytest.fixture
+def exporter(start_exporter):
+    return start_exporter()
+
+
+@pytest.fixture
+def spawn(cleanup):
+    return lambda *command, **options: cleanup.enter_context(programs.running(command, **options))
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    """Compiles files of tests/workloads, by default optimised and without frame pointers."""
+
+    @functools.cache
+    def compile_program(source, *flags, compiler="gcc"):
+        program = tmp_path_factory.mktemp("workload") / source.split(".")[0]
+        defaults = ["-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE"]
+        subprocess.run([compiler, *defaults, source, *flags, "-o", program], cwd=WORKLOADS, check=True)
+        return program
+
+    return compile_program
+
+
+@pytest.fixture
+def spinner(build):
+    return build("spinner.c")

@@ -1,0 +1,224 @@
+/* shapes NAME [MS]: runs leaf(), or something like it, under a stack of the shape that is named. */
+#include <alloca.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "workload.h"
+
+static double ms;
+
+FRAME void leaf(void)
+{
+    burn(ms);
+}
+
+FRAME void seventy(void)
+{
+    count_to(700000);
+}
+
+FRAME void thirty(void)
+{
+    count_to(300000);
+}
+
+FRAME void split(void)
+{
+    while (thread_cpu_ms() < ms) {
+        seventy();
+        thirty();
+    }
+}
+
+FRAME void recurse(int depth)
+{
+    if (depth > 1)
+        recurse(depth - 1);
+    else
+        leaf();
+}
+
+#define DEEP(depth)                                                                                \
+    FRAME void depth_##depth(void)                                                                 \
+    {                                                                                              \
+        recurse(depth);                                                                            \
+    }
+DEEP(300)
+DEEP(900)
+DEEP(5000)
+
+/* The middle of the array is never touched, so it cannot be read. */
+#define WIDE(name, bytes)                                                                          \
+    FRAME void name(void)                                                                          \
+    {                                                                                              \
+        char array[bytes];                                                                         \
+        __asm__ volatile("" : : "r"(array));                                                       \
+        leaf();                                                                                    \
+    }
+WIDE(wide_frame, 128 << 10)
+WIDE(huge_frame, 1 << 20)
+
+FRAME void with_alloca(void)
+{
+    __asm__ volatile("" : : "r"(alloca(100 + (size_t)getpid() % 100)));
+    leaf();
+}
+
+/* gcc finds this frame through a pointer that it stores in it. */
+FRAME void realigned(void)
+{
+    _Alignas(64) char aligned[64];
+    __asm__ volatile("" : : "r"(aligned), "r"(alloca((size_t)getpid() % 100)));
+    leaf();
+}
+
+FRAME void handler(int number)
+{
+    (void)number;
+    leaf();
+    _exit(0);
+}
+
+FRAME void interrupted(void)
+{
+    alarm(0);
+    ualarm(2000, 0);
+    count_to(1L << 60);
+}
+
+FRAME void in_signal(void)
+{
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
+    interrupted();
+}
+
+FRAME void on_signal_stack(void)
+{
+    static char stack[1 << 16];
+    REQUIRE(!sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL));
+    in_signal();
+}
+
+FRAME void *thread_main(void *unused)
+{
+    leaf();
+    return unused;
+}
+
+FRAME void in_thread(void)
+{
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, thread_main, NULL));
+    pthread_setname_np(thread, "helper");
+    pthread_join(thread, NULL);
+}
+
+FRAME void *late_thread_main(void *unused)
+{
+    sleep(4);
+    return thread_main(unused);
+}
+
+FRAME void after_main_exits(void)
+{
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, late_thread_main, NULL));
+    pthread_exit(NULL);
+}
+
+FRAME void in_child(void)
+{
+    if (fork())
+        wait(NULL);
+    else
+        leaf();
+}
+
+FRAME void in_vdso(void)
+{
+    struct timespec now;
+    while (thread_cpu_ms() < ms)
+        for (int i = 0; i < 50000; i++)
+            clock_gettime(CLOCK_MONOTONIC, &now);
+}
+
+FRAME void through_plt(void)
+{
+    const char *volatile text = "";
+    while (thread_cpu_ms() < ms)
+        for (int i = 0; i < 50000; i++)
+            __asm__ volatile("" : : "r"(strlen(text)));
+}
+
+FRAME void in_kernel(void)
+{
+    static char buffer[1 << 16];
+    int fd = open("/dev/urandom", O_RDONLY);
+    REQUIRE(fd >= 0);
+    while (thread_cpu_ms() < ms)
+        REQUIRE(read(fd, buffer, sizeof buffer) > 0);
+}
+
+FRAME void starting_processes(void)
+{
+    while (thread_cpu_ms() < ms) {
+        if (!vfork()) /* NOLINT: its odd rules are the point */
+            _exit(0);
+        wait(NULL);
+    }
+}
+
+FRAME void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+FRAME void starting_threads(void)
+{
+    for (pthread_t thread; thread_cpu_ms() < ms; pthread_join(thread, NULL))
+        REQUIRE(!pthread_create(&thread, NULL, do_nothing, NULL));
+}
+
+/* Its stack is full of what look like return addresses. */
+FRAME void in_coroutine(void)
+{
+    static void (*junk[8192])(int);
+    for (size_t i = 0; i < sizeof junk / sizeof *junk; i++)
+        junk[i] = (void (*)(int))((char *)recurse + 8);
+    ucontext_t caller;
+    ucontext_t coroutine;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = (void *)junk, .ss_size = sizeof junk / 2};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, leaf, 0);
+    swapcontext(&caller, &coroutine);
+}
+
+int main(int argc, char **argv)
+{
+#define SHAPE(name) {#name, name}
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } shapes[] = {
+        SHAPE(split),       SHAPE(depth_300),          SHAPE(depth_900),
+        SHAPE(depth_5000),  SHAPE(wide_frame),         SHAPE(huge_frame),
+        SHAPE(with_alloca), SHAPE(realigned),          SHAPE(in_signal),
+        SHAPE(in_thread),   SHAPE(on_signal_stack),    SHAPE(after_main_exits),
+        SHAPE(in_child),    SHAPE(in_vdso),            SHAPE(through_plt),
+        SHAPE(in_kernel),   SHAPE(starting_processes), SHAPE(starting_threads),
+        SHAPE(in_coroutine),
+    };
+    ms = duration_ms(argc, argv, 2);
+    for (size_t i = 0; argc > 1 && i < sizeof shapes / sizeof *shapes; i++) {
+        if (!strcmp(argv[1], shapes[i].name)) {
+            shapes[i].run();
+            return 0;
+        }
+    }
+    return 2;
+}
