@@ -1,5 +1,6 @@
 /* Turns what the kernel reports into work for the pipeline: it keeps the process table in step with
- * the samples, and puts hand-overs together. It reads nothing of a target's. The collector's alone. */
+ * the samples, and puts hand-overs together. It reads nothing of a target's. The collector's alone.
+ */
 #pragma once
 
 #include "aggregate/pipeline.h"

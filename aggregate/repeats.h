@@ -12,7 +12,8 @@ struct repeats *repeats_new(const volatile struct cpu_counts *cpus, unsigned cpu
                             repeats_fn *report, void *context);
 void repeats_free(struct repeats *repeats);
 
-/* Notes that `sample` has taken its slot, and reports what was left of the stack that it evicted. */
+/* Notes that `sample` has taken its slot, and reports what was left of the stack that it evicted.
+ */
 void repeats_claim(struct repeats *repeats, struct sample *sample);
 
 /* Reports the repeats since the last call, and lets go of stacks that can have no more. */

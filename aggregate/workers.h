@@ -20,11 +20,11 @@ struct workers;
 struct workers *workers_new(void);
 
 /* Runs what is queued. Returns false, and frees nothing, if a worker hangs. */
-bool workers_free(struct workers *workers);
+bool workers_free(struct workers *pool);
 
 /* Waking a thread costs more than most jobs, so they wait for workers_wake(). */
-void workers_add(struct workers *workers, struct job *job);
-void workers_wake(struct workers *workers);
+void workers_add(struct workers *pool, struct job *job);
+void workers_wake(struct workers *pool);
 
 /* Waits for the jobs added before `time_ns`, except those that have taken too long already. */
-void workers_wait(struct workers *workers, int64_t time_ns);
+void workers_wait(struct workers *pool, int64_t time_ns);

@@ -1,5 +1,6 @@
 /* Everything that the BPF programs and user space exchange: settings, map values and the records
- * of the ring buffer. All times are CLOCK_MONOTONIC; all PIDs are those of the daemon's namespace. */
+ * of the ring buffer. All times are CLOCK_MONOTONIC; all PIDs are those of the daemon's namespace.
+ */
 #pragma once
 
 #include <stdbool.h>

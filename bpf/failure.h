@@ -25,7 +25,7 @@
     X(QUEUE_FULL, queue_full)                                                                      \
     X(UNSUPPORTED_ABI, unsupported_abi)
 
-enum unwind_failure {
+enum __attribute__((packed)) unwind_failure {
     FAILURE_NONE,
 #define X(constant, name) FAILURE_##constant,
     UNWIND_FAILURES(X)

@@ -117,8 +117,7 @@ static void size_maps(struct sampler *sampler)
     settings->stack_limit_bytes = ring_bytes - ring_bytes / 4;
 
     struct bpf_map *map = NULL;
-    bpf_object__for_each_map(map, skeleton->obj)
-    {
+    bpf_object__for_each_map (map, skeleton->obj) {
         size_t entry_bytes = bpf_map__value_size(map);
         if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
             entry_bytes = 1;

@@ -55,24 +55,24 @@ static __always_inline struct scratch *this_scratch(void)
     return map_entry(&scratches, bpf_get_smp_processor_id());
 }
 
-/* The compiler must not test a copy of an index and then use the original. */
-static __always_inline bool index_below(uint64_t *index, uint64_t limit)
-{
-    __asm__ volatile("" : "+r"(*index));
-    return *index < limit;
-}
-
 static __always_inline uint64_t opaque(uint64_t value)
 {
     __asm__ volatile("" : "+r"(value));
     return value;
 }
 
+/* The compiler must not test a copy of an index and then use the original. */
+static __always_inline bool index_below(uint64_t *index, uint64_t limit)
+{
+    *index = opaque(*index);
+    return *index < limit;
+}
+
 /* Counts to the lesser of a constant and a variable. The compiler must not fold the two tests into
  * one for equality, in which older verifiers see no bound. */
 #define FOR_BOUNDED(index, constant, variable)                                                     \
-    _Pragma("nounroll") for (uint64_t index = 0; index < (constant) && opaque(index) < (variable); \
-                             index++)
+    _Pragma("nounroll") for (uint64_t index = 0;                                                   \
+                             (index) < (constant) && opaque(index) < (variable); (index)++)
 
 static __always_inline bool push_words(struct scratch *scratch, uint64_t first, uint64_t second)
 {

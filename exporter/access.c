@@ -70,9 +70,8 @@ static bool is_trusted_user(uid_t user)
 /* A web page can have its own name resolve to 127.0.0.1, and then read from us. */
 static bool names_this_machine(const char *host)
 {
-    g_autofree char *name =
-        host[0] == '[' ? g_strndup(host + 1, strcspn(host + 1, "]"))
-                       : g_strndup(host, strcspn(host, ":"));
+    g_autofree char *name = host[0] == '[' ? g_strndup(host + 1, strcspn(host + 1, "]"))
+                                           : g_strndup(host, strcspn(host, ":"));
     return g_hostname_is_ip_address(name) || !g_ascii_strcasecmp(name, "localhost") ||
            !g_ascii_strcasecmp(name, g_get_host_name());
 }

@@ -138,7 +138,8 @@ struct http_server *http_server_new(struct http_options *options, GError **error
     server->listeners = g_array_new(false, false, sizeof(struct listener));
     for (unsigned i = 0; server && i < options->addresses->len; i++) {
         struct listener listener = {
-            listen_address_open(&g_array_index(options->addresses, struct listen_address, i), error),
+            listen_address_open(&g_array_index(options->addresses, struct listen_address, i),
+                                error),
             NULL};
         if (listener.fd < 0)
             g_clear_pointer(&server, http_server_free);

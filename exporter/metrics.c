@@ -44,12 +44,12 @@ static void write_line(struct page *page, const char *suffix, double value,
 
 static double unix_seconds(int64_t time_ns)
 {
-    return time_ns ? (double)((time_ns + wall_offset_ns()) / MILLISECOND_NS) / 1e3 : 0;
+    return time_ns ? (double)(time_ns + wall_offset_ns()) / 1e9 : 0;
 }
 
 static void write_samples(struct page *page)
 {
-    for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+    for (enum walk_state outcome = 0; outcome < OUTCOME_COUNT; outcome++)
         LINE(page, page->counters->samples[outcome], "outcome", outcome_name(outcome));
 }
 
@@ -61,7 +61,7 @@ static void write_lost(struct page *page)
 
 static void write_failures(struct page *page)
 {
-    for (int failure = FAILURE_NONE + 1; failure < FAILURE_COUNT; failure++)
+    for (enum unwind_failure failure = FAILURE_NONE + 1; failure != FAILURE_COUNT; failure++)
         LINE(page,
              failure == FAILURE_MISSED_FILTER ? page->kernel.missed_filter
                                               : page->counters->failures[failure],

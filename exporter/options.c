@@ -32,14 +32,15 @@ static bool set_frequency(struct options *options, const char *value, GError **e
 }
 
 /* Sets each of `chosen` to whether the comma-separated `value` has the word that goes with it. */
-static bool choose_words(const char *value, const char *words, bool *const *chosen, GError **error)
+static bool choose_words(const char *value, const char *words, bool *const *chosen, size_t count,
+                         GError **error)
 {
     g_auto(GStrv) known = g_strsplit(words, ",", -1);
     g_auto(GStrv) given = g_strsplit(value, ",", -1);
     for (char **word = given; *word; word++)
         if (!g_strv_contains((const char *const *)known, g_strstrip(*word)))
             return FAIL(error, "'%s' is not one of %s", *word, words);
-    for (size_t i = 0; known[i]; i++)
+    for (size_t i = 0; i < count; i++)
         *chosen[i] = g_strv_contains((const char *const *)given, known[i]);
     return true;
 }
@@ -48,7 +49,7 @@ static bool set_stacks(struct options *options, const char *value, GError **erro
 {
     struct sampler_options *sampler = &options->collector.sampler;
     bool *const halves[] = {&sampler->user_stacks, &sampler->kernel_stacks};
-    return choose_words(value, "user,kernel", halves, error) &&
+    return choose_words(value, "user,kernel", halves, G_N_ELEMENTS(halves), error) &&
            (*value || FAIL(error, "give user, kernel or both"));
 }
 
@@ -56,7 +57,7 @@ static bool set_labels(struct options *options, const char *value, GError **erro
 {
     struct pipeline_options *pipeline = &options->collector.pipeline;
     bool *const labels[] = {&pipeline->label_tid, &pipeline->label_thread, &pipeline->label_cpu};
-    bool valid = choose_words(value, "tid,thread,cpu", labels, error);
+    bool valid = choose_words(value, "tid,thread,cpu", labels, G_N_ELEMENTS(labels), error);
     options->collector.sampler.label_thread = pipeline->label_tid || pipeline->label_thread;
     return valid;
 }
@@ -210,10 +211,10 @@ static bool parse_command_line(struct parser *parser, int argc, char **argv, GEr
     GOptionEntry entries[G_N_ELEMENTS(flags) + 1] = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
         const struct flag *flag = &flags[i];
-        g_ptr_array_add(help_texts, flag->default_value ? g_strdup_printf("%s (default: %s)",
-                                                                          flag->help,
-                                                                          flag->default_value)
-                                                        : g_strdup(flag->help));
+        g_ptr_array_add(help_texts,
+                        flag->default_value
+                            ? g_strdup_printf("%s (default: %s)", flag->help, flag->default_value)
+                            : g_strdup(flag->help));
         entries[i] = (GOptionEntry){
             .long_name = flag->name,
             .flags = flag->argument ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG,

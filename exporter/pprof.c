@@ -6,7 +6,8 @@
 #include "profile.pb-c.h"
 
 /* A tree of the whole profile would take many times its encoding. But concatenated protobuf
- * messages merge, so each string, function, location and sample is packed as a Profile of its own. */
+ * messages merge, so each string, function, location and sample is packed as a Profile of its own.
+ */
 #define MAX_MESSAGE_BYTES 16384
 #define STAGE_BYTES 65536
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
@@ -155,7 +156,7 @@ static void write_sample(struct writer *writer, const struct selected_stack *sta
     Pprof__Label labels[LABEL_COUNT];
     Pprof__Label *pointers[LABEL_COUNT];
     const struct label_set *set = catalog_labels(writer->catalog, stack->labels);
-    for (int which = 0; which < LABEL_COUNT; which++) {
+    for (enum label which = 0; which < LABEL_COUNT; which++) {
         if (!set->values[which])
             continue;
         labels[which] = make_label(writer, which, set->values[which]);

@@ -9,7 +9,8 @@
 struct profile_handler {
     struct collector *collector;
     atomic_uint in_progress;
-    GMutex writing; /* one reply is built at a time, which bounds the memory and CPU that it takes */
+    GMutex
+        writing; /* one reply is built at a time, which bounds the memory and CPU that it takes */
 };
 
 struct reply profile_handler_serve(struct profile_handler *handler, struct request *request);

@@ -5,7 +5,8 @@
 
 #define DEFAULT_DURATION_NS (30 * SECOND_NS)
 
-static bool set_form(struct profile_query *query, int form, const char *value, GError **error)
+static bool set_form(struct profile_query *query, enum time_form form, const char *value,
+                     GError **error)
 {
     if (query->duration_ns)
         return FAIL(error, "give only one of seconds and last");
@@ -72,7 +73,7 @@ static bool set_pair(struct profile_query *query, const struct query_pair *pair,
             return parameters[i].set(query, pair->value, error);
         g_string_append_printf(known, " %s", parameters[i].key);
     }
-    for (int label = 0; label < LABEL_COUNT; label++) {
+    for (enum label label = 0; label < LABEL_COUNT; label++) {
         if (g_str_equal(pair->key, label_info(label).name))
             return set_filter(query, label, pair->value, error);
         g_string_append_printf(known, " %s", label_info(label).name);
@@ -97,6 +98,6 @@ bool profile_query_parse(struct profile_query *query, const struct query_pair *p
 
 void profile_query_clear(struct profile_query *query)
 {
-    for (int label = 0; label < LABEL_COUNT; label++)
+    for (enum label label = 0; label < LABEL_COUNT; label++)
         g_strfreev(query->filter.accepted[label]);
 }

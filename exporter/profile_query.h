@@ -7,7 +7,7 @@
 #define MAX_PROFILE_SECONDS 3600
 
 struct profile_query {
-    enum { COVERS_PAST, COVERS_NEXT } form;
+    enum time_form { COVERS_PAST, COVERS_NEXT } form;
     int64_t duration_ns;
     struct label_filter filter;
 };

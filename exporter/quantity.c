@@ -9,8 +9,9 @@
 bool parse_integer(const char *text, uint64_t least, uint64_t most, uint64_t *value, GError **error)
 {
     return g_ascii_string_to_unsigned(text, 10, least, most, value, NULL) ||
-           FAIL(error, "'%s' is not a whole number from %" G_GUINT64_FORMAT " to %" G_GUINT64_FORMAT,
-                text, least, most);
+           FAIL(error,
+                "'%s' is not a whole number from %" G_GUINT64_FORMAT " to %" G_GUINT64_FORMAT, text,
+                least, most);
 }
 
 struct unit {
@@ -18,7 +19,8 @@ struct unit {
     double factor;
 };
 
-/* Reads a decimal number and the unit after it, and moves `*text` past them. Negative on failure. */
+/* Reads a decimal number and the unit after it, and moves `*text` past them. Negative on failure.
+ */
 static double read_term(const char **text, const struct unit *units, bool *has_unit)
 {
     size_t digits = strspn(*text, "0123456789.");
@@ -42,9 +44,8 @@ static double read_term(const char **text, const struct unit *units, bool *has_u
 
 bool parse_duration(const char *text, int64_t *duration_ns, GError **error)
 {
-    static const struct unit units[] = {{"", 1e9},    {"ms", 1e6},   {"s", 1e9},
-                                        {"m", 60e9},  {"min", 60e9}, {"h", 3600e9},
-                                        {"d", 86400e9}, {NULL, 0}};
+    static const struct unit units[] = {{"", 1e9},     {"ms", 1e6},   {"s", 1e9},     {"m", 60e9},
+                                        {"min", 60e9}, {"h", 3600e9}, {"d", 86400e9}, {NULL, 0}};
     double total = 0;
     for (const char *rest = text; *rest && total >= 0;) {
         bool is_first = rest == text;
@@ -61,10 +62,16 @@ bool parse_duration(const char *text, int64_t *duration_ns, GError **error)
 bool parse_size(const char *text, size_t *bytes, GError **error)
 {
 #define SIZE_UNITS(letter, factor)                                                                 \
-    {letter, factor}, {letter "b", factor}, {letter "i", factor}, {letter "ib", factor}
-    static const struct unit units[] = {
-        {"", 1},  {"b", 1}, SIZE_UNITS("k", 0x1p10), SIZE_UNITS("m", 0x1p20), SIZE_UNITS("g", 0x1p30),
-        {NULL, 0}};
+    {letter, factor}, {letter "b", factor}, {letter "i", factor},                                  \
+    {                                                                                              \
+        letter "ib", factor                                                                        \
+    }
+    static const struct unit units[] = {{"", 1},
+                                        {"b", 1},
+                                        SIZE_UNITS("k", 0x1p10),
+                                        SIZE_UNITS("m", 0x1p20),
+                                        SIZE_UNITS("g", 0x1p30),
+                                        {NULL, 0}};
 #undef SIZE_UNITS
     const char *rest = text;
     bool has_unit = false;

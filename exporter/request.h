@@ -12,7 +12,7 @@ struct query_pair {
 struct request {
     const struct query_pair *query; /* in order, each key once */
     size_t query_count;
-    const char *problem; /* why the query could not be read, or NULL */
+    const char *problem;              /* why the query could not be read, or NULL */
     const char *host, *authorization; /* NULL if absent */
     int socket_fd;
     int stop_fd; /* readable once the daemon is stopping */

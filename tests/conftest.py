@@ -59,7 +59,9 @@ def build(tmp_path_factory):
     def compile_program(source, *flags, compiler="gcc"):
         program = tmp_path_factory.mktemp("workload") / source.split(".")[0]
         defaults = ["-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE"]
-        subprocess.run([compiler, *defaults, source, *flags, "-o", program], cwd=WORKLOADS, check=True)
+        subprocess.run(
+            [compiler, *defaults, source, *flags, "-o", program], cwd=WORKLOADS, check=True
+        )
         return program
 
     return compile_program

@@ -100,7 +100,8 @@ char *binary_symbol(struct binary *binary, uint64_t offset, uint64_t *function_o
     struct cfi_function function;
     struct function_bound bound = {.is_exact =
                                        !cfi_table_find(binary_cfi(binary), address, &function)};
-    bound.earliest = function.begin;
+    const struct elf_section *section = elf_file_section_at(binary->elf, address);
+    bound.earliest = MAX(function.begin, section ? section->header.sh_addr : 0);
     if (bound.is_exact)
         *function_offset -= address - function.begin;
     return symbol_table_find(binary->symbols, address, bound);

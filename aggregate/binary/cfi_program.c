@@ -6,10 +6,8 @@
 
 uint64_t cfi_read_pointer(struct cursor *cursor, uint8_t encoding, uint64_t address)
 {
-    static const uint8_t sizes[8] = {[DW_EH_PE_absptr] = 8,
-                                     [DW_EH_PE_udata2] = 2,
-                                     [DW_EH_PE_udata4] = 4,
-                                     [DW_EH_PE_udata8] = 8};
+    static const uint8_t sizes[8] = {
+        [DW_EH_PE_absptr] = 8, [DW_EH_PE_udata2] = 2, [DW_EH_PE_udata4] = 4, [DW_EH_PE_udata8] = 8};
     bool is_signed = encoding & DW_EH_PE_signed;
     size_t size = sizes[encoding & 7];
     uint64_t value = 0;

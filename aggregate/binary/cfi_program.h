@@ -23,7 +23,7 @@ struct cfi_function {
     uint64_t program_address;
 };
 
-enum cfi_place {
+enum __attribute__((packed)) cfi_place {
     CFI_UNCHANGED,
     CFI_UNDEFINED,
     CFI_AT_CFA,        /* stored at CFA + offset */

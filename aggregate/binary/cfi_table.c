@@ -186,7 +186,8 @@ enum unwind_failure cfi_table_find(struct cfi_table *table, uint64_t address,
     }
 
     uint64_t at = table->base_address + (uint64_t)(int64_t)entry_at(table, position).description;
-    bool decoded = decode_entry(table, read_entry(table, &table->function_window, at), at, function);
+    bool decoded =
+        decode_entry(table, read_entry(table, &table->function_window, at), at, function);
     if (!decoded || function->begin != begin) {
         *function = (struct cfi_function){.begin = begin, .end = next};
         return FAILURE_NULL_UNWIND_TABLE;

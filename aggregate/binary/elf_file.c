@@ -223,6 +223,17 @@ const GElf_Shdr *elf_file_section(const struct elf_file *file, const char *name)
     return NULL;
 }
 
+const struct elf_section *elf_file_section_at(const struct elf_file *file, uint64_t address)
+{
+    for (unsigned i = 0; i < file->sections->len; i++) {
+        const struct elf_section *section = &g_array_index(file->sections, struct elf_section, i);
+        if (section->header.sh_flags & SHF_EXECINSTR &&
+            address - section->header.sh_addr < section->header.sh_size)
+            return section;
+    }
+    return NULL;
+}
+
 uint64_t elf_file_dynamic(const struct elf_file *file, int64_t tag)
 {
     for (unsigned i = 0; i < file->dynamic->len; i++)

@@ -23,9 +23,9 @@ struct elf_section {
 struct elf_file {
     int fd;
     uint64_t size;
-    GArray *segments;     /* of GElf_Phdr */
-    GArray *sections;     /* of struct elf_section; may be empty */
-    GArray *dynamic;      /* of GElf_Dyn; may be empty */
+    GArray *segments; /* of GElf_Phdr */
+    GArray *sections; /* of struct elf_section; may be empty */
+    GArray *dynamic;  /* of GElf_Dyn; may be empty */
     struct elf_extent build_id;
     char build_id_hex[2 * MAX_BUILD_ID_BYTES + 1];
 };
@@ -55,6 +55,14 @@ bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_
 
 const GElf_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type);
 const GElf_Shdr *elf_file_section(const struct elf_file *file, const char *name);
+
+/* The executable section that holds `address`, or NULL. */
+const struct elf_section *elf_file_section_at(const struct elf_file *file, uint64_t address);
+
+static inline bool elf_section_is_plt(const struct elf_section *section)
+{
+    return g_str_has_prefix(section->name, ".plt") || g_str_equal(section->name, ".iplt");
+}
 
 /* The value of a DT_* entry, or 0. */
 uint64_t elf_file_dynamic(const struct elf_file *file, int64_t tag);

@@ -24,6 +24,40 @@ struct elf_extent machine_code_find_sigreturn(const struct elf_file *file, uint6
     return (struct elf_extent){begin + (uint64_t)(found - code) - 1, sizeof sigreturn_code + 1};
 }
 
+static struct unwind_rule rule_by_sp(int64_t cfa_offset)
+{
+    return (struct unwind_rule){.kind = RULE_TABLE,
+                                .cfa_register = ARCH_SP,
+                                .cfa_offset = (int32_t)cfa_offset,
+                                .ra_register = RULE_RA_IN_MEMORY,
+                                .ra_offset = -8};
+}
+
+/* In .plt, each stub pushes its number and jumps to the first, which pushes one more word. With
+ * indirect branch tracking, the jump through the GOT that comes before that is in .plt.sec. */
+bool machine_code_plt_rule(const struct elf_file *file, uint64_t address, uint64_t *until,
+                           struct unwind_rule *rule)
+{
+    enum { FIRST_PUSH_END = 6, STUB_BYTES = 16, PUSH_END = 11, TRACKED_PUSH_END = 9 };
+    const struct elf_section *section = elf_file_section_at(file, address);
+    if (!section || !elf_section_is_plt(section))
+        return false;
+    uint64_t start = section->header.sh_addr;
+    *until = start + section->header.sh_size;
+    *rule = rule_by_sp(8);
+    if (!g_str_equal(section->name, ".plt"))
+        return true;
+    if (address - start < STUB_BYTES) {
+        bool has_pushed = address - start >= FIRST_PUSH_END;
+        *until = start + (has_pushed ? STUB_BYTES : FIRST_PUSH_END);
+        *rule = rule_by_sp(has_pushed ? 24 : 16);
+    } else {
+        rule->kind = RULE_PLT;
+        rule->cfa_addend = elf_file_section(file, ".plt.sec") ? TRACKED_PUSH_END : PUSH_END;
+    }
+    return true;
+}
+
 /* The state of the stack along the path, in terms of the registers at its start. */
 struct path {
     uint64_t offset;
@@ -225,14 +259,9 @@ static bool is_new_thread(const struct elf_file *file, uint64_t offset, const ui
 static bool rule_at_return(const struct path *path, struct unwind_rule *rule)
 {
     int64_t cfa_offset = path->sp + 8;
-    *rule = (struct unwind_rule){
-        .kind = RULE_TABLE,
-        .cfa_register = path->sp_from_fp ? ARCH_FP : ARCH_SP,
-        .cfa_offset = (int32_t)cfa_offset,
-        .ra_register = RULE_RA_IN_MEMORY,
-        .ra_offset = -8,
-        .fp_place = path->fp == FP_ORIGINAL ? FP_UNCHANGED : FP_ELSEWHERE,
-    };
+    *rule = rule_by_sp(cfa_offset);
+    rule->cfa_register = path->sp_from_fp ? ARCH_FP : ARCH_SP;
+    rule->fp_place = path->fp == FP_ORIGINAL ? FP_UNCHANGED : FP_ELSEWHERE;
     if (path->fp == FP_FROM_STACK && path->fp_slot_from_fp == path->sp_from_fp) {
         rule->fp_place = FP_AT_CFA;
         rule->fp_offset = (int16_t)(path->fp_slot - cfa_offset);

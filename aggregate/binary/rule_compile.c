@@ -180,9 +180,21 @@ static struct unwind_rule frame_pointer_rule(enum unwind_failure why)
 static void cover_gap(struct compilation *job, const GElf_Phdr *segment,
                       const struct cfi_function *gap, enum unwind_failure why)
 {
-    uint64_t until = offset_until(job, gap->end);
-    uint64_t size =
-        MIN(gap->end, segment->p_vaddr + segment->p_filesz) - MAX(gap->begin, segment->p_vaddr);
+    uint64_t address = job->next - job->address_to_offset;
+    uint64_t end = gap->end;
+    struct unwind_rule stub;
+    if (machine_code_plt_rule(job->file, address, &end, &stub)) {
+        cover(job, offset_until(job, MIN(end, gap->end)), stub);
+        return;
+    }
+    /* A gap can reach from _fini into the PLT. Stubs are aligned to 16 bytes. */
+    const struct elf_section *section = elf_file_section_at(job->file, address);
+    if (job->file->sections->len)
+        end = MIN(end,
+                  section ? section->header.sh_addr + section->header.sh_size : (address | 15) + 1);
+    uint64_t until = offset_until(job, end);
+    uint64_t size = MIN(end, segment->p_vaddr + segment->p_filesz) -
+                    MAX(gap->begin, section ? section->header.sh_addr : segment->p_vaddr);
     if (why == FAILURE_TABLE_NOT_FOUND && size <= MAX_STUB_BYTES) {
         cover(job, until, host_rule);
         return;

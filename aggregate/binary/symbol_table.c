@@ -3,7 +3,7 @@
 #include "aggregate/binary/dynamic_symbols.h"
 
 #define MAX_SYMBOLS (UINT64_C(8) << 20)
-#define MAX_FUNCTIONS (2U << 20)
+#define MAX_ENTRIES (2U << 20)
 #define MAX_FUNCTION_BYTES (4U << 20)
 #define MAX_ALIASES 8
 #define BUCKET_SHIFT 12
@@ -15,14 +15,13 @@ struct symbol {
     uint32_t next; /* in its bucket, plus one */
 };
 
-/* Symbols are chained by the page that they start in. Sorting them would cost more than all the
+/* Symbols are chained by the pages that they lie in. Sorting them would cost more than all the
  * look-ups that a file ever gets. */
 struct symbol_table {
     const struct elf_file *file;
     struct elf_extent names;
     bool lists_every_function;
     uint64_t base, span;
-    uint32_t longest;
     uint32_t *buckets;
     GArray *symbols;
 };
@@ -66,14 +65,16 @@ static bool names_code(const GElf_Sym *symbol)
 static void add_symbol(struct symbol_table *table, const GElf_Sym *raw)
 {
     uint64_t start = raw->st_value - table->base;
-    if (!names_code(raw) || start >= table->span || table->symbols->len == MAX_FUNCTIONS)
+    if (!names_code(raw) || start >= table->span)
         return;
-    uint32_t *bucket = &table->buckets[start >> BUCKET_SHIFT];
-    struct symbol symbol = {(uint32_t)start, (uint32_t)MIN(raw->st_size, MAX_FUNCTION_BYTES),
-                            raw->st_name, *bucket};
-    g_array_append_val(table->symbols, symbol);
-    *bucket = table->symbols->len;
-    table->longest = MAX(table->longest, symbol.size);
+    struct symbol symbol = {(uint32_t)start, (uint32_t)MIN(raw->st_size, table->span - start),
+                            raw->st_name, 0};
+    uint64_t last = (start + MAX(symbol.size, 1) - 1) >> BUCKET_SHIFT;
+    for (uint64_t i = start >> BUCKET_SHIFT; i <= last && table->symbols->len < MAX_ENTRIES; i++) {
+        symbol.next = table->buckets[i];
+        g_array_append_val(table->symbols, symbol);
+        table->buckets[i] = table->symbols->len;
+    }
 }
 
 struct symbol_table *symbol_table_new(const struct elf_file *file)
@@ -86,7 +87,8 @@ struct symbol_table *symbol_table_new(const struct elf_file *file)
     table->names = source.names;
     table->buckets = g_new0(uint32_t, (table->span >> BUCKET_SHIFT) + 1);
     table->symbols =
-        g_array_sized_new(false, false, sizeof(struct symbol), (unsigned)MIN(count, MAX_FUNCTIONS));
+        g_array_sized_new(false, false, sizeof(struct symbol),
+                          (unsigned)MIN(count + (table->span >> BUCKET_SHIFT), MAX_ENTRIES));
 
     g_autofree GElf_Sym *piece = g_new(GElf_Sym, SYMBOLS_PER_READ);
     for (uint64_t first = 0; first < count; first += SYMBOLS_PER_READ) {
@@ -156,7 +158,7 @@ char *symbol_table_find(const struct symbol_table *table, uint64_t address,
     uint64_t position = address - table->base;
     if (position >= table->span)
         return NULL;
-    uint64_t reach = MAX(table->longest, MIN(address - bound.earliest, MAX_FUNCTION_BYTES));
+    uint64_t reach = MIN(address - bound.earliest, MAX_FUNCTION_BYTES);
     uint64_t lowest = (position - MIN(position, reach)) >> BUCKET_SHIFT;
     struct aliases found = {0};
     for (uint64_t bucket = (position >> BUCKET_SHIFT) + 1; bucket > lowest && !found.count;)

@@ -51,7 +51,8 @@ static GArray *read_modules(void)
             continue;
         g_autofree char *name = g_strdup_printf("[%s]", fields[0]);
         struct module_extent module = {g_ascii_strtoull(fields[5], NULL, 16),
-                                       g_ascii_strtoull(fields[1], NULL, 10), g_intern_string(name)};
+                                       g_ascii_strtoull(fields[1], NULL, 10),
+                                       g_intern_string(name)};
         g_array_append_val(modules, module);
     }
     return modules;
@@ -204,5 +205,5 @@ struct kernel_text kallsyms_text(const struct kallsyms *symbols)
 size_t kallsyms_bytes(const struct kallsyms *symbols)
 {
     return symbols->packed->len + symbols->groups->len * sizeof(struct group) +
-           symbols->module_symbols->len * 2 * sizeof(struct module_symbol);
+           symbols->module_symbols->len * (2 * sizeof(struct module_symbol));
 }

@@ -205,7 +205,7 @@ size_t catalog_stack_frames(const struct catalog *catalog, uint32_t id, uint32_t
 static void release_label_parts(struct catalog *catalog, const void *key)
 {
     const struct label_set *set = key;
-    for (int label = 0; label < LABEL_COUNT; label++)
+    for (enum label label = 0; label < LABEL_COUNT; label++)
         if (!label_info(label).is_numeric)
             release_string(catalog, set->values[label]);
 }
@@ -213,7 +213,7 @@ static void release_label_parts(struct catalog *catalog, const void *key)
 uint32_t catalog_add_labels(struct catalog *catalog, const struct label_value *values)
 {
     struct label_set set;
-    for (int label = 0; label < LABEL_COUNT; label++)
+    for (enum label label = 0; label < LABEL_COUNT; label++)
         set.values[label] = label_info(label).is_numeric ? values[label].number_plus_one
                                                          : add_string(catalog, values[label].text);
     return add_entry(catalog, &catalog->label_sets, &set, release_label_parts);

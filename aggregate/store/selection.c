@@ -1,6 +1,6 @@
 #include "aggregate/store/selection.h"
 
-enum verdict { VERDICT_UNKNOWN, VERDICT_ACCEPTED, VERDICT_REJECTED };
+enum __attribute__((packed)) verdict { VERDICT_UNKNOWN, VERDICT_ACCEPTED, VERDICT_REJECTED };
 
 struct matcher {
     const struct catalog *catalog;
@@ -27,14 +27,14 @@ static void matcher_init(struct matcher *matcher, const struct catalog *catalog,
                          const struct label_filter *filter)
 {
     *matcher = (struct matcher){catalog, .verdicts = g_malloc0(catalog->label_sets.id_limit)};
-    for (int label = 0; label < LABEL_COUNT; label++)
+    for (enum label label = 0; label < LABEL_COUNT; label++)
         if (filter->accepted[label])
             matcher->accepted[label] = stored_values(catalog, label, filter->accepted[label]);
 }
 
 static void matcher_clear(struct matcher *matcher)
 {
-    for (int label = 0; label < LABEL_COUNT; label++)
+    for (enum label label = 0; label < LABEL_COUNT; label++)
         g_clear_pointer(&matcher->accepted[label], g_hash_table_unref);
     g_free(matcher->verdicts);
 }
@@ -42,7 +42,7 @@ static void matcher_clear(struct matcher *matcher)
 static enum verdict judge(const struct matcher *matcher, uint32_t labels)
 {
     const struct label_set *set = catalog_labels(matcher->catalog, labels);
-    for (int label = 0; label < LABEL_COUNT; label++)
+    for (enum label label = 0; label < LABEL_COUNT; label++)
         if (matcher->accepted[label] &&
             !g_hash_table_contains(matcher->accepted[label], GUINT_TO_POINTER(set->values[label])))
             return VERDICT_REJECTED;

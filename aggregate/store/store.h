@@ -1,5 +1,6 @@
 /* The catalog and the window ring under one lock. Workers add samples; requests read them.
- * Any thread may call these. The lock is never held during I/O, and the collector never takes it. */
+ * Any thread may call these. The lock is never held during I/O, and the collector never takes it.
+ */
 #pragma once
 
 #include "aggregate/store/window_ring.h"

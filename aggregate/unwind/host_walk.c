@@ -126,7 +126,7 @@ static enum unwind_result step_with_all_registers(struct walk *walk,
     if (!step.failure)
         return finish_full_step(walk, &step);
     bool needs_fp = rule->kind == RULE_FRAME_POINTER || rule->cfa_register == ARCH_FP;
-    return unwind_fail(cursor, needs_fp && !has_fp ? FAILURE_UNSUPPORTED_FP_ACTION : (uint8_t)step.failure);
+    return unwind_fail(cursor, needs_fp && !has_fp ? FAILURE_UNSUPPORTED_FP_ACTION : step.failure);
 }
 
 static enum unwind_result step(struct walk *walk, const struct placed_frame *frame,

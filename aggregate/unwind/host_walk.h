@@ -1,5 +1,6 @@
 /* Finishes a walk that BPF handed over, with the same step and the same rules. Where those are not
- * enough, it turns to the file's full call-frame information, or to its instructions. Workers only. */
+ * enough, it turns to the file's full call-frame information, or to its instructions. Workers only.
+ */
 #pragma once
 
 #include "aggregate/unwind/native_stack.h"

@@ -1,4 +1,5 @@
-/* Keeps the kernel's view of a process: the mappings that its stacks have run through. Workers only. */
+/* Keeps the kernel's view of a process: the mappings that its stacks have run through. Workers
+ * only. */
 #pragma once
 
 #include "aggregate/unwind/native_stack.h"

@@ -5,13 +5,13 @@ import ctypes
 import functools
 import os
 import re
-import signal
 import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.cgroups import cgroup_mount, inside, new_cgroup
 from harness.exporter import Exporter
 from harness.programs import running
 
@@ -105,9 +105,14 @@ def perf_stack_is_complete(frames):
     if not user:
         return False
     address, symbol, module = re.fullmatch(r"\s*(\w+) (.*) \((.*)\)", user[-1]).groups()
-    return symbol in ("_start", "_dl_start_user", "clone", "clone3", "__clone3", "__GI___clone3") or (
-        0 <= int(address, 16) - entry_offset(module) < 128
-    )
+    return symbol in (
+        "_start",
+        "_dl_start_user",
+        "clone",
+        "clone3",
+        "__clone3",
+        "__GI___clone3",
+    ) or (0 <= int(address, 16) - entry_offset(module) < 128)
 
 
 @functools.cache
@@ -116,34 +121,32 @@ def entry_offset(module):
     return int(entry[1], 16) if entry and entry[1] != "0" else -1 << 62
 
 
+def record_with_perf(command, hz, seconds, data):
+    """Samples every CPU, as we do, confined to the workload's cgroup. The workload starts first:
+    after an exec that it has watched, perf 6.1 often takes the old program's libc for the new."""
+    with new_cgroup() as cgroup, running(inside(cgroup, command)):
+        time.sleep(0.2)
+        record = ["perf", "record", "-q", "-N", "-B", "-o", data, "-e", "cpu-clock", "-F", str(hz)]
+        record += ["--call-graph", "dwarf,65528", "-a", "-G", cgroup.relative_to(cgroup_mount())]
+        return finish(subprocess.Popen([*record, "--", "sleep", str(seconds)]))
+
+
 def measure_perf(command, hz, seconds):
-    """perf record and perf script. The kernel's copying of stacks for it is not counted."""
-    once_attached = ["sh", "-c", 'kill -STOP $$; exec "$@"', "sh", *command]
-    with tempfile.TemporaryDirectory() as directory, running(once_attached) as workload:
-        data, text = f"{directory}/perf.data", Path(directory, "stacks")
-        record = subprocess.Popen(
-            [
-                *("perf", "record", "-q", "-e", "cpu-clock", "-F", str(hz), "-o", data, "-N", "-B"),
-                *("--call-graph", "dwarf,65528", "-p", str(workload.pid)),
-            ]
-        )
-        time.sleep(0.5)
-        os.killpg(workload.pid, signal.SIGCONT)
-        time.sleep(seconds)
-        record.send_signal(signal.SIGINT)
-        record_cpu, record_peak = finish(record)
-        os.killpg(workload.pid, signal.SIGKILL)
+    """perf record and perf script. The kernel's copying of stacks for them is not counted."""
+    with tempfile.TemporaryDirectory() as directory:
+        data, text = Path(directory, "perf.data"), Path(directory, "stacks")
+        record_cpu, record_peak = record_with_perf(command, hz, seconds, data)
+        script = ["perf", "script", "-i", data, "--no-inline", "--max-stack=999"]
+        script += ["-F", "comm,ip,sym,dso"]
         with text.open("w") as output:
-            script = ["perf", "script", "-i", data, "--no-inline", "--max-stack=999"]
-            script_cpu, script_peak = finish(
-                subprocess.Popen([*script, "-F", "comm,ip,sym,dso"], stdout=output, stderr=subprocess.DEVNULL)
-            )
-        stacks = [block.splitlines()[1:] for block in text.read_text(errors="replace").strip().split("\n\n")]
-    complete = sum(perf_stack_is_complete(frames) for frames in stacks)
+            process = subprocess.Popen(script, stdout=output, stderr=subprocess.DEVNULL)
+            script_cpu, script_peak = finish(process)
+        blocks = text.read_text(errors="replace").strip().split("\n\n")
+    complete = sum(perf_stack_is_complete(block.splitlines()[1:]) for block in blocks)
     return Cost(
-        len(stacks),
-        complete / len(stacks),
+        len(blocks),
+        complete / len(blocks),
         record_cpu + script_cpu,
         max(record_peak, script_peak),
-        f"record {record_cpu / len(stacks) * 1e6:.0f}, script {script_cpu / len(stacks) * 1e6:.0f}",
+        f"record {record_cpu / len(blocks) * 1e6:.0f}, script {script_cpu / len(blocks) * 1e6:.0f}",
     )

@@ -42,7 +42,9 @@ class Metrics:
 
     def __call__(self, name, **labels):
         """The sum of the series that have these labels; there must be one."""
-        values = [float(v) for n, ls, v in self.series if n == name and labels.items() <= ls.items()]
+        values = [
+            float(v) for n, ls, v in self.series if n == name and labels.items() <= ls.items()
+        ]
         assert values, f"no {name} with {labels}"
         return sum(values)
 

@@ -1,4 +1,4 @@
-"""Tests and benchmarks run in a PID namespace of their own, so they profile only what they start."""
+"""Tests and benchmarks run in a PID namespace of their own, to profile only what they start."""
 
 import os
 import sys

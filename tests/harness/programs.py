@@ -12,7 +12,8 @@ create table t as with recursive n(i) as (select 1 union all select i + 1 from n
   select i, hex(randomblob(12)) as h, i % 977 as g from n;
 create index by_h on t(h);
 with recursive r(j) as (select 1 union all select j + 1 from r)
-  select max((select count(distinct g) from t where h > hex(j % 7) and h like '%A%' || j % 9)) from r;
+  select max((select count(distinct g) from t where h > hex(j % 7) and h like '%A%' || j % 9))
+  from r;
 """
 
 
@@ -25,7 +26,8 @@ PROGRAMS = {
     "xz": forever("xz -T1 -6 </usr/lib/x86_64-linux-gnu/libLLVM.so.19.1"),
     "sqlite3": ["sqlite3", ":memory:", SQL],
     "openssl": forever(
-        "openssl speed -seconds 1 -bytes 8192 sha256 sha512 aes-128-cbc rsa2048 ecdsap256 ecdhx25519"
+        "openssl speed -seconds 1 -bytes 8192"
+        " sha256 sha512 aes-128-cbc rsa2048 ecdsap256 ecdhx25519"
     ),
     "pipelines": forever("ls -l /usr/share | sort -r | grep e | wc -l"),
 }

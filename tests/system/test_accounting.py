@@ -34,7 +34,9 @@ def test_a_70_30_split_is_reported_so(start_exporter, build):
     profile = exporter.profile()
     print(f"70%: {profile.samples.share(lambda s: s.has('seventy')):.2%}")
     print(f"CPU: {profile.cpu_seconds:.3f} s, the kernel's figure {used:.3f} s")
-    assert profile.samples.share(lambda s: s.has("split", "seventy")) == pytest.approx(0.7, abs=0.03)
+    assert profile.samples.share(lambda s: s.has("split", "seventy")) == pytest.approx(
+        0.7, abs=0.03
+    )
     assert profile.samples.share(lambda s: s.has("split", "thirty")) == pytest.approx(0.3, abs=0.03)
     assert profile.cpu_seconds == pytest.approx(used, rel=0.05)
     assert check_books(exporter)("samples_lost_total") == 0

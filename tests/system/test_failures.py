@@ -60,7 +60,9 @@ def test_chunk_not_found(exporter, spawn, build):
 
 
 def test_unsupported_abi(exporter, spawn, build):
-    failed_with(exporter, "unsupported_abi", pid=spawn(build("bare.S", "-m32", "-nostdlib", "-static")).pid)
+    failed_with(
+        exporter, "unsupported_abi", pid=spawn(build("bare.S", "-m32", "-nostdlib", "-static")).pid
+    )
 
 
 def test_missed_filter(start_exporter, spinner):

@@ -33,7 +33,9 @@ def test_go_pprof_reads_it_without_a_warning(exporter, spawn, build, spinner, tm
     exporter.wait_for_samples(300, pid=pid)
     everything = pprof(tmp_path, "-top", exporter.address)
     assert [line.split()[0] for line in everything.stderr.splitlines()] == ["Fetching", "Saved"]
-    assert " b\n" in everything.stdout and " [unwind failed: chunk_not_found]\n" in everything.stdout
+    assert (
+        " b\n" in everything.stdout and " [unwind failed: chunk_not_found]\n" in everything.stdout
+    )
 
     focused = pprof(tmp_path, "-top", f"-tagfocus=pid={pid}", "-seconds=1", exporter.address).stdout
     assert " b\n" in focused and " spin\n" not in focused
@@ -113,9 +115,12 @@ def test_filters(exporter, spawn, spinner, build):
 def test_overlapping_clients_do_not_affect_each_other(exporter, spawn, spinner):
     pid = spawn(spinner).pid
     idle = connect(exporter, f"{PROFILE}?last=1h")
-    connect(exporter, f"{PROFILE}?seconds=100").close()
+    with connect(exporter, f"{PROFILE}?seconds=100"):
+        time.sleep(0.2)
     with ThreadPoolExecutor(40) as pool:
-        profiles = list(pool.map(lambda n: exporter.profile(seconds=1 + n / 40, pid=pid), range(40)))
+        profiles = list(
+            pool.map(lambda n: exporter.profile(seconds=1 + n / 40, pid=pid), range(40))
+        )
     for n, profile in enumerate(profiles):
         assert profile.duration == pytest.approx(1 + n / 40, abs=0.1)
         assert 0.3 * profile.duration < profile.cpu_seconds <= profile.duration + 0.01
@@ -124,7 +129,7 @@ def test_overlapping_clients_do_not_affect_each_other(exporter, spawn, spinner):
 
 
 def test_too_many_waiting_profiles_get_503(exporter, cleanup):
-    for _ in range(256):
+    for _ in range(300):
         cleanup.enter_context(connect(exporter, f"{PROFILE}?seconds=100"))
     reply = wait_for(lambda: (r := exporter.get(f"{PROFILE}?last=1ms")).status == 503 and r)
     assert reply.headers["Retry-After"] and reply.headers["X-Go-Pprof"] == "1"

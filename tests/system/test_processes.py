@@ -4,11 +4,11 @@ import os
 import re
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
+from harness.cgroups import new_cgroup
 from harness.exporter import wait_for
 
 
@@ -24,7 +24,12 @@ def test_a_process_from_before_the_start(start_exporter, spawn, spinner):
     pid = spawn(spinner).pid
     samples = start_exporter().wait_for_samples(100, pid=pid)
     samples.expect(is_spinning, share=0.98)
-    assert samples[0].labels == {**samples[0].labels, "comm": "spinner", "exe": str(spinner), "uid": 0}
+    assert samples[0].labels == {
+        **samples[0].labels,
+        "comm": "spinner",
+        "exe": str(spinner),
+        "uid": 0,
+    }
 
 
 def test_a_fork_that_does_not_exec(exporter, build):
@@ -36,7 +41,10 @@ def test_a_fork_that_does_not_exec(exporter, build):
 
 def test_one_pid_through_two_programs(exporter, spinner):
     count = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"
-    with exporter.paused(), subprocess.Popen(["sh", "-c", f"{count}; exec {spinner} 50"]) as process:
+    with (
+        exporter.paused(),
+        subprocess.Popen(["sh", "-c", f"{count}; exec {spinner} 50"]) as process,
+    ):
         pass
     shell = exporter.samples(pid=process.pid, comm="sh")
     shell.expect(lambda s: s.complete and s.frames[-1].module.endswith("/dash"), 0.9)
@@ -94,7 +102,9 @@ def test_vdso_functions_are_named(exporter, spawn):
 
 
 def test_any_bytes_in_a_name_stay_text(exporter, spawn, spinner, tmp_path):
-    name = '"<b>\n,\\é'.encode() + b"\xff" + "中中".encode()  # the kernel cuts it inside a character
+    name = (
+        '"<b>\n,\\é'.encode() + b"\xff" + "中中".encode()
+    )  # the kernel cuts it inside a character
     program = os.fsencode(tmp_path) + b"/" + name
     shutil.copy(spinner, program)
     sample = exporter.wait_for_samples(50, pid=spawn(program).pid).within("main", "a", "b")[0]
@@ -107,14 +117,26 @@ def test_nested_pid_namespaces(start_exporter, spawn, spinner, tmp_path):
     """The exporter is in the middle one."""
     inner = shutil.copy(spinner, tmp_path / "inner")
     script = f'unshare --pid --fork {inner} & exec "$@"'
-    wrapper = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script, "sh"]
+    wrapper = [
+        "unshare",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+        "sh",
+        "-c",
+        script,
+        "sh",
+    ]
     spawn(spinner)
     exporter = start_exporter(wrapper=wrapper)
     exporter.pid = int(Path(f"/proc/{exporter.pid}/task/{exporter.pid}/children").read_text())
     samples = exporter.wait_for_samples(200, comm="inner")
     samples.expect(is_spinning, share=0.95)
     pid = subprocess.getoutput("pgrep -x inner")
-    ours, middle, its_own = re.search("NSpid:(.*)", Path(f"/proc/{pid}/status").read_text())[1].split()
+    ours, middle, its_own = re.search("NSpid:(.*)", Path(f"/proc/{pid}/status").read_text())[
+        1
+    ].split()
     assert (ours, its_own) == (pid, "1") and pids_in(samples) == {int(middle)}
     assert not exporter.samples(comm="spinner")
 
@@ -130,23 +152,14 @@ def test_target_pid_takes_descendants_even_orphaned(start_exporter, spawn, spinn
 
 
 @pytest.fixture
-def cgroup(cleanup):
-    """A new cgroup of the unified hierarchy, under our own."""
-    mount = subprocess.getoutput("findmnt -nt cgroup2 -o TARGET").split()[0]
-    own = re.search("^0::(.*)", Path("/proc/self/cgroup").read_text(), re.MULTILINE)[1]
-    path = Path(mount + own) / f"pprof-test-{time.time_ns()}"
-    path.mkdir()
-
-    def remove():
-        wait_for(lambda: "populated 0" in (path / "cgroup.events").read_text())
-        for directory, _, _ in os.walk(path, topdown=False):
-            os.rmdir(directory)
-
-    cleanup.callback(remove)
-    return path
+def cgroup():
+    with new_cgroup() as path:
+        yield path
 
 
-def test_target_cgroup_takes_descendants_and_survives_a_restart(start_exporter, spawn, spinner, cgroup):
+def test_target_cgroup_takes_descendants_and_survives_a_restart(
+    cgroup, start_exporter, spawn, spinner
+):
     exporter = start_exporter(f"--target.cgroup={cgroup}")
     cgroup.rmdir()
     (cgroup / "child").mkdir(parents=True)
@@ -173,7 +186,9 @@ def test_one_half_of_the_stack(start_exporter, spawn, build, spinner, half, in_k
         samples = exporter.wait_for_samples(100, pid=spawn(*command).pid)
         names = {name for sample in samples.where(lambda s: s.count > 3) for name in sample.names}
         assert names & {"read", "vfs_read", "b", "[user]"} >= expected
-        assert ("main" in names) == (half == "user") and (half == "kernel" or "vfs_read" not in names)
+        assert ("main" in names) == (half == "user") and (
+            half == "kernel" or "vfs_read" not in names
+        )
 
 
 def test_thread_and_cpu_labels(start_exporter, spawn, build):

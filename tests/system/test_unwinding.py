@@ -47,35 +47,42 @@ def test_signal_handler(exporter, spawn, build, compiler):
 def test_threads_reach_their_entry(exporter, spawn, build):
     pid = spawn(build("shapes.c"), "in_thread").pid
     samples = exporter.wait_for_samples(300, pid=pid).within("thread_main", "leaf")
-    samples.expect(lambda sample: sample.complete and sample.frames[-1].module.endswith("libc.so.6"))
+    samples.expect(
+        lambda sample: sample.complete and sample.frames[-1].module.endswith("libc.so.6")
+    )
 
 
 def test_vdso(exporter, spawn, build):
     pid = spawn(build("shapes.c"), "in_vdso").pid
-    samples = exporter.wait_for_samples(500, pid=pid).where(lambda s: s.frames[0].module == "[vdso]")
+    samples = exporter.wait_for_samples(500, pid=pid).where(
+        lambda s: s.frames[0].module == "[vdso]"
+    )
     samples.expect(lambda sample: from_main(sample, "in_vdso", "clock_gettime"), share=0.99)
     assert all(sample.complete for sample in samples)
 
 
 @pytest.mark.parametrize(
     "flags",
-    ["-Wl,-z,lazy", "-Wl,-z,now", "-fcf-protection -Wl,-z,ibtplt", "-B/usr/lib/llvm-19/bin -fuse-ld=lld"],
+    [
+        "-Wl,-z,lazy",
+        "-Wl,-z,now",
+        "-fcf-protection -Wl,-z,ibtplt",
+        "-B/usr/lib/llvm-19/bin -fuse-ld=lld",
+    ],
 )
 def test_plt_stubs(exporter, spawn, build, flags):
-    program = build("shapes.c", *flags.split())
-    pid = spawn(program, "through_plt").pid
-    samples = exporter.wait_for_samples(1000, pid=pid).where(
-        lambda s: s.frames[0].module == str(program) and s.names[0] != "through_plt"
-    )
-    samples.expect(lambda s: s.complete and s.names[1:3] == ["through_plt", "main"], 0.9, least=5)
-    assert all(sample.complete for sample in samples)
+    pid = spawn(build("shapes.c", *flags.split()), "in_plt").pid
+    samples = exporter.wait_for_samples(300, pid=pid)
+    samples.expect(lambda s: s.complete and s.user_names[1:3] == ["in_plt", "main"], share=0.98)
+    assert not samples.within("_fini") and not samples.within("_init")
 
 
 def test_kernel_frames_stand_above_user_frames(exporter, spawn, build):
     pid = spawn(build("shapes.c"), "in_kernel").pid
     samples = exporter.wait_for_samples(300, pid=pid).within("vfs_read")
     samples.expect(
-        lambda s: from_main(s, "in_kernel", "read") and s.names.index("vfs_read") < s.names.index("read")
+        lambda s: from_main(s, "in_kernel", "read")
+        and s.names.index("vfs_read") < s.names.index("read")
     )
 
 

@@ -14,7 +14,8 @@ static void compare(const struct version *version)
 {
     for (uint64_t page = 0; page < PAGES; page++) {
         const struct mapping *found = address_space_find(version->space, page);
-        assert_int_equal(found ? found->file_offset + page - found->start : 0, version->model[page]);
+        assert_int_equal(found ? found->file_offset + page - found->start : 0,
+                         version->model[page]);
     }
 }
 

@@ -14,8 +14,8 @@ static bool evaluate(const uint8_t *code, size_t size, uint64_t *result)
 {
     struct frame_registers registers = {0};
     frame_register_set(&registers, ARCH_SP, 0x1000);
-    return cfi_evaluate(cursor_over(code, size), &(struct cfi_frame){&registers, read_doubled, NULL},
-                        NULL, result);
+    return cfi_evaluate(cursor_over(code, size),
+                        &(struct cfi_frame){&registers, read_doubled, NULL}, NULL, result);
 }
 
 static void expect_result(int64_t expected, const uint8_t *code, size_t size)
@@ -25,7 +25,11 @@ static void expect_result(int64_t expected, const uint8_t *code, size_t size)
     assert_int_equal(result, expected);
 }
 
-#define CODE(...) (const uint8_t[]){__VA_ARGS__}, sizeof(uint8_t[]){__VA_ARGS__}
+#define CODE(...)                                                                                  \
+    (const uint8_t[]){__VA_ARGS__}, sizeof(uint8_t[])                                              \
+    {                                                                                              \
+        __VA_ARGS__                                                                                \
+    }
 
 UNIT_TEST(operations_give_what_the_standard_says)
 {

@@ -8,11 +8,14 @@ UNIT_TEST(durations_are_read_as_people_type_them)
         const char *text;
         int64_t ms; /* 0: refused */
     } cases[] = {
-        {"90", 90000},  {"90s", 90000},     {"1m30s", 90000}, {"1.5m", 90000}, {"1m 30s", 90000},
-        {"250ms", 250}, {"1H", 3600000},    {".5", 500},      {"2 min", 120000}, {"1d", 86400000},
-        {"", 0},        {"0", 0},           {"-5", 0},        {"1m30", 0},     {"5x", 0},
-        {"1e3", 0},     {"1.2.3s", 0},      {"s", 0},         {"nan", 0},      {"1,5s", 0},
-        {"1 2", 0},     {"99999999999h", 0},
+        {"90", 90000},       {"90s", 90000},    {"1m30s", 90000},
+        {"1.5m", 90000},     {"1m 30s", 90000}, {"250ms", 250},
+        {"1H", 3600000},     {".5", 500},       {"2 min", 120000},
+        {"1d", 86400000},    {"", 0},           {"0", 0},
+        {"-5", 0},           {"1m30", 0},       {"5x", 0},
+        {"1e3", 0},          {"1.2.3s", 0},     {"s", 0},
+        {"nan", 0},          {"1,5s", 0},       {"1 2", 0},
+        {"99999999999h", 0},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         int64_t duration = 0;
@@ -25,8 +28,8 @@ UNIT_TEST(durations_are_read_as_people_type_them)
 
 UNIT_TEST(sizes_are_read_as_people_type_them)
 {
-    static const char *const good[] = {"64MiB", "64M", "64m", "64Mi", "64MB", "64 MiB", "65536k",
-                                       "0.0625G", "67108864"};
+    static const char *const good[] = {"64MiB",  "64M",    "64m",     "64Mi",    "64MB",
+                                       "64 MiB", "65536k", "0.0625G", "67108864"};
     static const char *const bad[] = {"", "0", "-1M", "M", "64X", "1G1M", "64MiBs"};
     size_t bytes = 0;
     for (size_t i = 0; i < G_N_ELEMENTS(good); i++) {

@@ -10,11 +10,11 @@
 __asm__(".text\n"
         "many_frames: .cfi_startproc\n"
         ".rept " G_STRINGIFY(FRAME_SIZES) "\n"
-        "    .fill 4, 1, 0x90\n"
-        "    .cfi_adjust_cfa_offset 8\n"
-        ".endr\n"
-        "    ret\n"
-        "    .cfi_endproc\n");
+                                          "    .fill 4, 1, 0x90\n"
+                                          "    .cfi_adjust_cfa_offset 8\n"
+                                          ".endr\n"
+                                          "    ret\n"
+                                          "    .cfi_endproc\n");
 extern const char many_frames[];
 extern const char __ehdr_start[]; /* NOLINT: the linker's name */
 

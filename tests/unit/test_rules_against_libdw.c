@@ -234,7 +234,7 @@ static void check_library(const char *path, size_t least_functions)
                   library.derived_wrong);
     assert_true(library.functions >= least_functions);
     assert_true(library.left_to_host * 100 < library.rows);
-    assert_true(library.derived_wrong * 100 < library.derived);
+    assert_true(library.derived_wrong * 1000 < library.derived);
 
     dwarf_cfi_end(cfi);
     elf_end(elf);

@@ -4,7 +4,10 @@
 namespace shape
 {
 template <typename T> struct Ring {
-    FRAME static void spin(T ms) { burn(ms); }
+    FRAME static void spin(T ms)
+    {
+        burn(ms);
+    }
 };
 } // namespace shape
 

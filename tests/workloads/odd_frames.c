@@ -37,7 +37,7 @@ static const uint8_t call_argument[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d
 
 FRAME void called_from_jit(void)
 {
-    burn(1500);
+    burn(100);
 }
 
 FRAME void runs_jit(void *unreadable)

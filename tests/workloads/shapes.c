@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdint.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -154,6 +156,21 @@ FRAME void through_plt(void)
             __asm__ volatile("" : : "r"(strlen(text)));
 }
 
+/* Hardly any tick lands in a stub by itself, so this one is made to jump to its own start. */
+FRAME void in_plt(void)
+{
+    char *stub = NULL;
+    __asm__("lea getppid@PLT(%%rip), %0" : "=r"(stub));
+    char *jump = memmem(stub, 8, "\xff\x25", 2);
+    REQUIRE(jump);
+    int32_t distance = 0;
+    memcpy(&distance, jump + 2, sizeof distance);
+    char **slot = (char **)(jump + 6 + distance);
+    REQUIRE(!mprotect((void *)((uintptr_t)slot & ~4095UL), 4096, PROT_READ | PROT_WRITE));
+    *slot = stub;
+    ((void (*)(void))stub)();
+}
+
 FRAME void in_kernel(void)
 {
     static char buffer[1 << 16];
@@ -186,6 +203,7 @@ FRAME void starting_threads(void)
 /* Its stack is full of what look like return addresses. */
 FRAME void in_coroutine(void)
 {
+#ifdef __GLIBC__
     static void (*junk[8192])(int);
     for (size_t i = 0; i < sizeof junk / sizeof *junk; i++)
         junk[i] = (void (*)(int))((char *)recurse + 8);
@@ -196,6 +214,7 @@ FRAME void in_coroutine(void)
     coroutine.uc_link = &caller;
     makecontext(&coroutine, leaf, 0);
     swapcontext(&caller, &coroutine);
+#endif
 }
 
 int main(int argc, char **argv)
@@ -205,13 +224,26 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } shapes[] = {
-        SHAPE(split),       SHAPE(depth_300),          SHAPE(depth_900),
-        SHAPE(depth_5000),  SHAPE(wide_frame),         SHAPE(huge_frame),
-        SHAPE(with_alloca), SHAPE(realigned),          SHAPE(in_signal),
-        SHAPE(in_thread),   SHAPE(on_signal_stack),    SHAPE(after_main_exits),
-        SHAPE(in_child),    SHAPE(in_vdso),            SHAPE(through_plt),
-        SHAPE(in_kernel),   SHAPE(starting_processes), SHAPE(starting_threads),
+        SHAPE(split),
+        SHAPE(depth_300),
+        SHAPE(depth_900),
+        SHAPE(depth_5000),
+        SHAPE(wide_frame),
+        SHAPE(huge_frame),
+        SHAPE(with_alloca),
+        SHAPE(realigned),
+        SHAPE(in_signal),
+        SHAPE(in_thread),
+        SHAPE(on_signal_stack),
+        SHAPE(after_main_exits),
+        SHAPE(in_child),
+        SHAPE(in_vdso),
+        SHAPE(through_plt),
+        SHAPE(in_kernel),
+        SHAPE(starting_processes),
+        SHAPE(starting_threads),
         SHAPE(in_coroutine),
+        SHAPE(in_plt),
     };
     ms = duration_ms(argc, argv, 2);
     for (size_t i = 0; argc > 1 && i < sizeof shapes / sizeof *shapes; i++) {
