@@ -4,20 +4,22 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-#include "bpf/contract.h"
+#include "bpf/python_contract.h"
 
 #define OUTCOME_COUNT (WALK_FAILED + 1)
 
 struct counters {
     _Atomic uint64_t samples[OUTCOME_COUNT]; /* in a window, by enum walk_state */
     _Atomic uint64_t failures[FAILURE_COUNT];
+    _Atomic uint64_t python_errors[PYTHON_ERROR_COUNT];
     _Atomic uint64_t lost_to_full_queue;
     _Atomic uint64_t handovers;
     _Atomic uint64_t sideband_losses;
     _Atomic uint64_t windows_shed;
 
     _Atomic int64_t last_sample_ns, history_oldest_ns;
-    _Atomic size_t kernel_bytes, history_bytes, symbol_bytes, queue_bytes;
+    _Atomic size_t kernel_bytes, history_bytes, symbol_bytes, runtime_bytes, queue_bytes;
+    atomic_uint attached_processes[RUNTIME_COUNT]; /* some may have just ended */
     atomic_uint processes, cpus_online, cpus_attached;
 };
 

@@ -23,6 +23,7 @@ struct intake {
     struct repeats *repeats;
     struct time_range window; /* until the drain in progress */
     GArray *newcomers;
+    GPtrArray *to_inspect; /* processes that have mapped a file that may hold a runtime */
     unsigned cpu_count;
     struct stack_copy *stacks[]; /* of the hand-over that each CPU is sending */
 };
@@ -46,7 +47,11 @@ static void apply_event(void *context, const struct sideband_event *event)
     struct intake *intake = context;
     if (event->kind == SIDEBAND_LOST)
         intake->counters->sideband_losses++;
-    process_table_apply(intake->processes, event);
+    struct process *process = process_table_apply(intake->processes, event);
+    if (!process || process->awaits_inspection)
+        return;
+    process->awaits_inspection = true;
+    g_ptr_array_add(intake->to_inspect, process_ref(process));
 }
 
 static void clear_newcomer(void *newcomer)
@@ -66,6 +71,7 @@ struct intake *intake_new(struct pipeline *pipeline, int64_t start_ns)
         .repeats = repeats_new(tables->cpus, tables->cpu_count, submit, intake),
         .window.from_ns = start_ns,
         .newcomers = g_array_new(false, false, sizeof(struct newcomer)),
+        .to_inspect = g_ptr_array_new_with_free_func((GDestroyNotify)process_unref),
         .cpu_count = tables->cpu_count,
     };
     g_array_set_clear_func(intake->newcomers, clear_newcomer);
@@ -79,6 +85,7 @@ void intake_free(struct intake *intake)
     for (unsigned cpu = 0; cpu < intake->cpu_count; cpu++)
         g_free(intake->stacks[cpu]);
     g_array_unref(intake->newcomers);
+    g_ptr_array_unref(intake->to_inspect);
     repeats_free(intake->repeats);
     sideband_free(intake->sideband);
     process_table_free(intake->processes);
@@ -117,6 +124,7 @@ static void take_exec(struct intake *intake, const struct exec_record *record)
         return;
     struct newcomer newcomer = {process_ref(process_at(intake, record->pid, record->time_ns)),
                                 (int64_t)record->time_ns, FIRST_LOOK_NS, 0};
+    newcomer.process->executable_key = record->executable_key;
     g_array_append_val(intake->newcomers, newcomer);
 }
 
@@ -137,8 +145,11 @@ void intake_record(struct intake *intake, const struct record_header *record, si
         if (*stack)
             stack_copy_add(*stack, (const void *)record);
         break;
-    default:
+    case RECORD_EXEC:
         take_exec(intake, (const void *)record);
+        break;
+    default:
+        runtimes_take_record(intake->pipeline->runtimes, record, size);
     }
 }
 
@@ -149,12 +160,24 @@ static void look_at_newcomers(struct intake *intake, int64_t now)
         struct process *process = newcomer->process;
         if (newcomer->mapping_changes != process->mapping_changes)
             pipeline_add_inspection(intake->pipeline, process, true);
+        process->awaits_inspection = false;
         newcomer->mapping_changes = process->mapping_changes;
         while (newcomer->started_ns + newcomer->look_after_ns <= now)
             newcomer->look_after_ns *= 4;
-        if (process->exited || newcomer->look_after_ns > LAST_LOOK_NS)
+        if (process->exited || process->runtime || newcomer->look_after_ns > LAST_LOOK_NS)
             g_array_remove_index_fast(intake->newcomers, i);
     }
+}
+
+static void inspect_changed_processes(struct intake *intake)
+{
+    for (unsigned i = 0; i < intake->to_inspect->len; i++) {
+        struct process *process = intake->to_inspect->pdata[i];
+        if (process->awaits_inspection && !process->exited && !process->runtime)
+            pipeline_add_inspection(intake->pipeline, process, false);
+        process->awaits_inspection = false;
+    }
+    g_ptr_array_set_size(intake->to_inspect, 0);
 }
 
 int64_t intake_next_look_ns(const struct intake *intake)
@@ -174,6 +197,7 @@ void intake_drain(struct intake *intake)
     if (sampler_drain(intake->pipeline->sampler))
         sideband_replay_until(intake->sideband, now);
     look_at_newcomers(intake, now);
+    inspect_changed_processes(intake);
 }
 
 int64_t intake_close_window(struct intake *intake)

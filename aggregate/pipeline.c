@@ -24,6 +24,7 @@ struct pipeline *pipeline_new(const struct pipeline_options *options, struct sam
         .rules = rule_cache_new(tables->rule_lines, tables->rule_line_count, tables->rules),
         .store = store_new(start_ns, options->retention_ns),
         .kernel = kernel_names_new(),
+        .runtimes = runtimes_new(sampler, counters),
     };
     counters->history_oldest_ns = start_ns;
     return pipeline;
@@ -33,6 +34,7 @@ void pipeline_free(struct pipeline *pipeline)
 {
     if (!pipeline)
         return;
+    runtimes_free(pipeline->runtimes);
     kernel_names_free(pipeline->kernel);
     store_free(pipeline->store);
     rule_cache_free(pipeline->rules);
@@ -88,8 +90,11 @@ static void run_sample(struct job *generic)
     native_stack_init(&native, &memory);
     unwind(pipeline, job->sample, &native);
 
+    struct runtime_stack runtime;
+    runtimes_read_stack(pipeline->runtimes, record, job->count, &native, &runtime);
+
     struct stack_builder builder;
-    stack_builder_build(&builder, pipeline->kernel, record, &native);
+    stack_builder_build(&builder, pipeline->kernel, record, &native, &runtime);
     struct store_sample stored = {.window = job->window,
                                   .count = job->count,
                                   .frames = builder.keys,
@@ -105,6 +110,7 @@ static void run_sample(struct job *generic)
         counters->failures[builder.failure] += job->count;
     counters->last_sample_ns = job->window.until_ns;
     counters->queue_bytes -= sizeof *job + job->sample->bytes;
+    runtime_stack_clear(&runtime);
     native_stack_clear(&native);
     sample_unref(job->sample);
 }
@@ -125,15 +131,32 @@ struct inspection_job {
     bool open_files;
 };
 
+static void inspect_mappings(const struct inspection_job *job, const struct process_memory *memory,
+                             const struct address_space *layer)
+{
+    unsigned opened = 0;
+    for (const struct mapping *mapping = address_space_next(layer, 0); mapping;
+         mapping = address_space_next(layer, mapping->end)) {
+        bool keep_open = job->open_files && opened < MAX_FILES_OPENED_AHEAD;
+        if (!mapping->file || (mapping->file->is_plain && !keep_open))
+            continue;
+        struct code_region region = {mapping, mapping_binary(mapping, &memory->process->lineage)};
+        opened++;
+        if (region.binary && !runtimes_inspect(job->pipeline->runtimes, memory, &region)) {
+            mapping->file->is_plain = true;
+            if (!keep_open)
+                mapped_file_close(mapping->file);
+        }
+        binary_unref(region.binary);
+    }
+}
+
 static void run_inspection(struct job *generic)
 {
     g_autofree struct inspection_job *job = (struct inspection_job *)generic;
     struct process_memory memory = process_memory_load(&job->snapshot, job->pipeline->files, 0);
-    const struct mapping *mapping = address_space_next(memory.recent, 0);
-    for (int i = 0; job->open_files && mapping && i < MAX_FILES_OPENED_AHEAD; i++) {
-        binary_unref(mapping_binary(mapping, &memory.process->lineage));
-        mapping = address_space_next(memory.recent, mapping->end);
-    }
+    inspect_mappings(job, &memory, memory.recent);
+    inspect_mappings(job, &memory, memory.older);
     job->pipeline->counters->queue_bytes -= sizeof *job;
     process_snapshot_clear(&job->snapshot);
 }
@@ -169,9 +192,10 @@ static void run_maintenance(struct job *generic)
         pipeline->files, is_tight ? 1 : MAX_IDLE_FILE_NS / MAINTENANCE_INTERVAL_NS);
     symbol_bytes += kernel_names_bytes(pipeline->kernel);
     counters->symbol_bytes = symbol_bytes;
+    counters->runtime_bytes = runtimes_sweep(pipeline->runtimes);
 
     struct store_status status =
-        store_maintain(pipeline->store, now_ns(), available - MIN(available / 2, symbol_bytes));
+        store_maintain(pipeline->store, now_ns(), available - MIN(available / 2, symbol_bytes + counters->runtime_bytes));
     counters->history_bytes = status.bytes;
     counters->history_oldest_ns = status.oldest_ns;
     counters->windows_shed += status.windows_shed;

@@ -4,6 +4,7 @@
 
 #include "aggregate/counters.h"
 #include "aggregate/kernel/kernel_names.h"
+#include "aggregate/runtime/runtimes.h"
 #include "aggregate/sample.h"
 #include "aggregate/store/store.h"
 #include "aggregate/unwind/rule_cache.h"
@@ -29,6 +30,7 @@ struct pipeline {
     struct rule_cache *rules;
     struct store *store;
     struct kernel_names *kernel;
+    struct runtimes *runtimes;
 };
 
 struct pipeline *pipeline_new(const struct pipeline_options *options, struct sampler *sampler,
@@ -40,7 +42,8 @@ void pipeline_free(struct pipeline *pipeline);
 void pipeline_add_sample(struct pipeline *pipeline, struct sample *sample, uint32_t count,
                          struct time_range window);
 
-/* Reads now what will be gone once the process exits. If `open_files`, that includes its files. */
+/* Reads what will be gone once the process exits, and looks for a language runtime in it. If
+ * `open_files`, all its files are opened for the samples to come. */
 void pipeline_add_inspection(struct pipeline *pipeline, struct process *process, bool open_files);
 
 #define MAINTENANCE_INTERVAL_NS (2 * SECOND_NS)

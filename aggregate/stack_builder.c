@@ -42,6 +42,31 @@ static void add_native_frame(struct stack_builder *builder, const struct placed_
         add_marker(builder, "[jit]");
 }
 
+/* An interpreter's own frames are kept for those who ask, but are the first to go if the stack is
+ * too deep. */
+static void add_user_frames(struct stack_builder *builder, const struct native_stack *native,
+                            const struct runtime_stack *runtime)
+{
+    bool has_room = builder->depth + native->depth + runtime->depth < MAX_STACK_DEPTH;
+    const struct runtime_frame *next = runtime->frames;
+    for (size_t i = 0; i <= native->depth; i++) {
+        for (; next < runtime->frames + runtime->depth && next->caller <= i; next++)
+            add(builder, next->key, (struct frame_origin){ORIGIN_RUNTIME, next});
+        if (i == native->depth)
+            break;
+        const struct placed_frame *frame = &native->frames[i];
+        if (!runtime->depth || !runtime->is_interpreter[i]) {
+            add_native_frame(builder, frame);
+        } else if (has_room) {
+            struct frame_key key = native_frame_key(frame);
+            key.space = hash_mix(key.space, ORIGIN_INTERPRETER);
+            add(builder, key, (struct frame_origin){ORIGIN_INTERPRETER, frame});
+        }
+    }
+    if (runtime->is_truncated)
+        builder->outcome = WALK_TRUNCATED;
+}
+
 static void add_root(struct stack_builder *builder, const struct sample_record *sample)
 {
     if (builder->outcome == WALK_COMPLETE) {
@@ -55,16 +80,16 @@ static void add_root(struct stack_builder *builder, const struct sample_record *
 }
 
 void stack_builder_build(struct stack_builder *builder, struct kernel_names *kernel,
-                         const struct sample_record *sample, const struct native_stack *native)
+                         const struct sample_record *sample, const struct native_stack *native, const struct runtime_stack *runtime)
 {
     builder->kernel = kernel;
+    builder->runtime = runtime;
     builder->memory = native->memory;
     builder->outcome = native->state;
     builder->failure = native->failure;
     builder->depth = 0;
     add_kernel_frames(builder, sample);
-    for (size_t i = 0; i < native->depth; i++)
-        add_native_frame(builder, &native->frames[i]);
+    add_user_frames(builder, native, runtime);
     add_root(builder, sample);
 }
 
@@ -80,7 +105,12 @@ void stack_builder_name(void *context, size_t index, struct frame_key *key, stru
     case ORIGIN_KERNEL:
         kernel_frame_name(builder->kernel, key->position, name);
         break;
+    case ORIGIN_RUNTIME:
+        builder->runtime->type->name_frame(origin->subject, name);
+        break;
     case ORIGIN_NATIVE:
+    case ORIGIN_INTERPRETER:
+        name->is_interpreter = origin->kind == ORIGIN_INTERPRETER;
         if (!native_frame_name(origin->subject, builder->memory, name))
             key->space = ~key->space;
         break;

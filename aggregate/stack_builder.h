@@ -3,24 +3,25 @@
 #pragma once
 
 #include "aggregate/kernel/kernel_names.h"
+#include "aggregate/runtime/runtime.h"
 #include "aggregate/store/store.h"
-#include "aggregate/unwind/native_stack.h"
 
 struct stack_builder {
     struct kernel_names *kernel;
     const struct process_memory *memory;
+    const struct runtime_stack *runtime;
     enum walk_state outcome;
     enum unwind_failure failure;
     size_t depth;
     struct frame_key keys[MAX_STACK_DEPTH];
     struct frame_origin {
-        enum { ORIGIN_MARKER, ORIGIN_KERNEL, ORIGIN_NATIVE } kind;
+        enum { ORIGIN_MARKER, ORIGIN_KERNEL, ORIGIN_NATIVE, ORIGIN_INTERPRETER, ORIGIN_RUNTIME } kind;
         const void *subject;
     } origins[MAX_STACK_DEPTH];
 };
 
 void stack_builder_build(struct stack_builder *builder, struct kernel_names *kernel,
-                         const struct sample_record *sample, const struct native_stack *native);
+                         const struct sample_record *sample, const struct native_stack *native, const struct runtime_stack *runtime);
 
 /* A store_namer_fn, whose context is the builder. */
 void stack_builder_name(void *context, size_t index, struct frame_key *key,

@@ -15,6 +15,24 @@
 #define MAX_TARGETS 64 /* of each kind */
 #define COMM_BYTES 16
 
+/* What a process runs besides native code. */
+#define RUNTIMES(X) \
+    X(NATIVE, native) \
+    X(CPYTHON, cpython)
+
+enum runtime_id {
+#define X(constant, name) RUNTIME_##constant,
+    RUNTIMES(X)
+#undef X
+    RUNTIME_COUNT
+};
+
+/* The same for a process and its forks, until they exec; /proc/PID/stat has all three numbers. */
+static inline uint64_t program_key(uint64_t code_start, uint64_t code_end, uint64_t initial_sp)
+{
+    return hash_mix(hash_mix(hash_mix(0, code_start), code_end), initial_sp);
+}
+
 /* Fixed before the programs load. */
 struct sampler_settings {
     uint64_t started_ns;
@@ -80,7 +98,9 @@ struct cpu_counts {
 
 /* The ring. A hand-over is one RECORD_HANDOVER, its RECORD_STACK_PAGEs, then its RECORD_SAMPLE;
  * other CPUs' records may come between them. */
-enum record_kind { RECORD_SAMPLE, RECORD_HANDOVER, RECORD_STACK_PAGE, RECORD_EXEC };
+enum record_kind { RECORD_SAMPLE, RECORD_HANDOVER, RECORD_STACK_PAGE, RECORD_EXEC,
+ RECORD_RUNTIME, /* plus an enum runtime_id: that runtime's own */
+};
 
 struct record_header {
     uint32_t kind;
@@ -124,7 +144,8 @@ struct native_frame {
     uint64_t sp;
 };
 
-#define SAMPLE_WORDS (MAX_KERNEL_DEPTH + 2 * MAX_STACK_DEPTH)
+#define MAX_RUNTIME_WORDS (3 * 1024)
+#define SAMPLE_WORDS (MAX_KERNEL_DEPTH + MAX_RUNTIME_WORDS + 2 * MAX_STACK_DEPTH)
 
 struct sample_record {
     struct record_header header;
@@ -138,11 +159,15 @@ struct sample_record {
     char comm[COMM_BYTES], thread[COMM_BYTES];
     uint16_t kernel_depth;
     uint16_t native_depth; /* of a hand-over: the frames below its registers */
+    uint16_t runtime_words;
     uint8_t state;
     uint8_t failure;
+    uint8_t runtime; /* whose walker ran */
+    uint8_t runtime_error;
+    bool runtime_truncated;
     bool in_kernel;
-    uint8_t padding;
-    uint64_t words[]; /* kernel addresses, then struct native_frames; each leaf first */
+    uint8_t padding[4];
+    uint64_t words[]; /* kernel addresses, the runtime's words, struct native_frames; each leaf first */
 };
 
 static inline bool sample_is_handover(const struct sample_record *sample)

@@ -45,7 +45,7 @@ struct file {
 };
 
 struct mm_struct {
-    unsigned long start_stack;
+    unsigned long start_code, end_code, start_stack;
     struct file *exe_file;
 };
 

@@ -1,5 +1,6 @@
 /* The kernel programs. on_tick takes a sample; the others serve it. */
 #include "bpf/native.bpf.h"
+#include "bpf/python.bpf.h"
 #include "bpf/report.bpf.h"
 #include "bpf/target.bpf.h"
 
@@ -73,6 +74,7 @@ __noinline int begin_user_walk(void)
     arch_registers_from_saved(scratch->cursor.registers, &saved);
     unwind_begin(&scratch->cursor);
     scratch->sample.initial_sp = scratch->cursor.initial_sp = BPF_CORE_READ(mm, start_stack);
+    scratch->program_key = program_key(BPF_CORE_READ(mm, start_code), BPF_CORE_READ(mm, end_code), scratch->sample.initial_sp);
     scratch->thread_pointer = arch_thread_pointer(task);
     scratch->checked_mappings = 0;
     scratch->mapping.size = 0;
@@ -108,8 +110,10 @@ int on_tick(void *context)
 
     if (settings.kernel_stacks && sample->in_kernel)
         walk_kernel_stack(context, scratch);
-    if (settings.user_stacks && begin_user_walk())
+    if (settings.user_stacks && begin_user_walk()) {
+        walk_python_stack(scratch->program_key);
         walk_native_stack();
+    }
 
     sample->time_ns = bpf_ktime_get_ns();
     if (!(sample_is_handover(sample) ? hand_over() : count_sample(scratch, cpu)))

@@ -104,6 +104,8 @@ static void size_maps(struct sampler *sampler)
 
     bpf_map__set_max_entries(skeleton->maps.ring, ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.scratches, tables->cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.python_scratches, tables->cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.interpreters, (uint32_t)(2048 + online * 64));
     bpf_map__set_max_entries(skeleton->maps.counts, tables->cpu_count);
     bpf_map__set_max_entries(skeleton->maps.rule_lines, tables->rule_line_count);
     /* An LRU map hands its free entries to the CPUs 128 at a time. */
@@ -152,6 +154,7 @@ static bool open_maps(struct sampler *sampler)
     struct sampler_bpf *skeleton = sampler->skeleton;
     struct sampler_tables *tables = &sampler->tables;
     tables->rules = skeleton->bss->shared.rules;
+    tables->python = &skeleton->bss->python_shared;
     tables->cpus = share_array(skeleton->maps.counts, PROT_READ);
     tables->rule_lines = share_array(skeleton->maps.rule_lines, PROT_READ | PROT_WRITE);
     sampler->ring = ring_buffer__new(bpf_map__fd(skeleton->maps.ring), pass_record, sampler, NULL);
@@ -260,4 +263,12 @@ void sampler_announce_every_exec(struct sampler *sampler, uint64_t executable_ke
     uint8_t yes = 1;
     bpf_map_update_elem(bpf_map__fd(sampler->skeleton->maps.executables), &executable_key, &yes,
                         BPF_ANY);
+}
+
+bool sampler_set_interpreter(struct sampler *sampler, uint64_t program_key,
+                             const struct python_interpreter *interpreter)
+{
+    int map = bpf_map__fd(sampler->skeleton->maps.interpreters);
+    return !(interpreter ? bpf_map_update_elem(map, &program_key, interpreter, BPF_ANY)
+                         : bpf_map_delete_elem(map, &program_key));
 }

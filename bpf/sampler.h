@@ -4,7 +4,7 @@
 
 #include <glib.h>
 
-#include "bpf/contract.h"
+#include "bpf/python_contract.h"
 
 struct sampler_options {
     unsigned frequency_hz;
@@ -22,6 +22,7 @@ struct sampler_tables {
     struct rule_line *rule_lines;
     uint32_t rule_line_count; /* a power of two */
     struct unwind_rule *rules;
+    struct python_shared *python;
     size_t bytes; /* of all maps, shared or not */
 };
 
@@ -51,3 +52,7 @@ void sampler_refresh_cgroups(struct sampler *sampler);
 void sampler_set_view(struct sampler *sampler, uint64_t process_key,
                       const struct process_view *view);
 void sampler_announce_every_exec(struct sampler *sampler, uint64_t executable_key);
+
+/* NULL removes it. False if the map is full. */
+bool sampler_set_interpreter(struct sampler *sampler, uint64_t program_key,
+                             const struct python_interpreter *interpreter);

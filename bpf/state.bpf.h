@@ -14,7 +14,7 @@ struct sampler_shared shared = {};
 struct scratch {
     uint64_t stack_hash;
     uint64_t word_count;
-    uint64_t thread_pointer;
+    uint64_t thread_pointer, program_key;
     uint64_t checked_mappings; /* a bit for each entry of the view */
     struct view_mapping mapping;
     struct unwind_cursor cursor;

@@ -78,7 +78,25 @@ static void write_frames(struct page *page)
 
 static void write_processes(struct page *page)
 {
-    LINE(page, page->counters->processes, "runtime", "native");
+    static const char *const names[] = {
+#define X(constant, name) #name,
+        RUNTIMES(X)
+#undef X
+    };
+    unsigned native = page->counters->processes;
+    for (int runtime = RUNTIME_NATIVE + 1; runtime < RUNTIME_COUNT; runtime++) {
+        unsigned count = page->counters->attached_processes[runtime];
+        LINE(page, count, "runtime", names[runtime]);
+        native -= MIN(native, count);
+    }
+    LINE(page, native, "runtime", names[RUNTIME_NATIVE]);
+}
+
+static void write_python_errors(struct page *page)
+{
+#define X(constant, name) LINE(page, page->counters->python_errors[PYTHON_##constant], "reason", #name);
+    PYTHON_ERRORS(X)
+#undef X
 }
 
 static void write_memory(struct page *page)
@@ -86,6 +104,7 @@ static void write_memory(struct page *page)
     LINE(page, page->counters->kernel_bytes, "part", "bpf_maps");
     LINE(page, page->counters->history_bytes, "part", "history");
     LINE(page, page->counters->symbol_bytes, "part", "symbols");
+    LINE(page, page->counters->runtime_bytes, "part", "runtimes");
     LINE(page, page->counters->queue_bytes, "part", "queue");
 }
 
@@ -187,6 +206,8 @@ static const struct metric {
     {OURS "samples_lost_total", "counter", write_lost, "Samples that reached no window."},
     {OURS "unwind_failures_total", "counter", write_failures,
      "Why stacks failed. missed_filter counts ticks outside the targets, and is no fault."},
+    {OURS "python_errors_total", "counter", write_python_errors,
+     "Why samples lack Python frames or class names. thread_state_null is no fault."},
     {OURS "handovers_total", "counter", write_handovers,
      "Samples whose walk BPF left to user space."},
     {OURS "frames_total", "counter", write_frames, "Frames of samples, by where the name is from."},

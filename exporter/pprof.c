@@ -20,7 +20,7 @@ struct numbering {
 
 struct writer {
     const struct catalog *catalog;
-    int64_t period_ns;
+    const struct pprof_options *options;
     struct numbering strings, modules, functions, frames;
     int64_t label_keys[LABEL_COUNT];
     uint8_t *stage;
@@ -92,6 +92,7 @@ static uint64_t write_module(struct writer *writer, uint32_t id)
         mapping.filename = write_string(writer, module->path);
         mapping.build_id = write_string(writer, module->build_id);
         mapping.has_functions = true; /* or pprof would ask us for symbols, and fail */
+        mapping.has_filenames = mapping.has_line_numbers = (int)module->has_lines;
         EMIT_ONE(writer, mapping, &mapping);
     }
     return writer->modules.by_id[id];
@@ -105,6 +106,8 @@ static uint64_t write_function(struct writer *writer, uint32_t id)
         function.id = writer->functions.by_id[id];
         function.name = write_string(writer, stored->name);
         function.system_name = write_string(writer, stored->system_name);
+        function.filename = write_string(writer, stored->file);
+        function.start_line = stored->first_line;
         EMIT_ONE(writer, function, &function);
     }
     return writer->functions.by_id[id];
@@ -117,6 +120,7 @@ static uint64_t write_frame(struct writer *writer, uint32_t id)
         Pprof__Line line = PPROF__LINE__INIT;
         Pprof__Line *lines = &line;
         line.function_id = write_function(writer, frame->function);
+        line.line = frame->line;
         Pprof__Location location = PPROF__LOCATION__INIT;
         location.id = writer->frames.by_id[id];
         location.mapping_id = write_module(writer, frame->module);
@@ -149,9 +153,10 @@ static void write_sample(struct writer *writer, const struct selected_stack *sta
     uint64_t locations[MAX_STACK_DEPTH];
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.location_id = locations;
-    sample.n_location_id = catalog_stack_frames(writer->catalog, stack->stack, frames);
-    for (size_t i = 0; i < sample.n_location_id; i++)
-        locations[i] = write_frame(writer, frames[i]);
+    size_t depth = catalog_stack_frames(writer->catalog, stack->stack, frames);
+    for (size_t i = 0; i < depth; i++)
+        if (writer->options->show_interpreter || !catalog_frame(writer->catalog, frames[i])->is_interpreter)
+            locations[sample.n_location_id++] = write_frame(writer, frames[i]);
 
     Pprof__Label labels[LABEL_COUNT];
     Pprof__Label *pointers[LABEL_COUNT];
@@ -164,7 +169,7 @@ static void write_sample(struct writer *writer, const struct selected_stack *sta
     }
     sample.label = pointers;
 
-    int64_t values[] = {(int64_t)stack->count, (int64_t)stack->count * writer->period_ns};
+    int64_t values[] = {(int64_t)stack->count, (int64_t)stack->count * writer->options->period_ns};
     sample.value = values;
     sample.n_value = G_N_ELEMENTS(values);
     EMIT_ONE(writer, sample, &sample);
@@ -178,9 +183,9 @@ static Pprof__ValueType value_type(struct writer *writer, const char *type, cons
     return value;
 }
 
-static void write_header(struct writer *writer, struct time_range covered,
-                         const GPtrArray *comments)
+static void write_header(struct writer *writer, struct time_range covered)
 {
+    const GPtrArray *comments = writer->options->comments;
     write_text(writer, "");
     Pprof__ValueType count = value_type(writer, "samples", "count");
     Pprof__ValueType cpu = value_type(writer, "cpu", "nanoseconds");
@@ -189,7 +194,7 @@ static void write_header(struct writer *writer, struct time_range covered,
     header.sample_type = types;
     header.n_sample_type = G_N_ELEMENTS(types);
     header.period_type = &cpu;
-    header.period = writer->period_ns;
+    header.period = writer->options->period_ns;
     header.time_nanos = covered.from_ns + wall_offset_ns();
     /* Parca takes a profile without a duration for a snapshot. */
     header.duration_nanos = MAX(covered.until_ns - covered.from_ns, 1);
@@ -242,11 +247,11 @@ static void write_samples(struct writer *writer, const struct selection *selecti
     g_free(writer->frames.by_id);
 }
 
-GBytes *pprof_write(const struct selection *selection, int64_t period_ns, const GPtrArray *comments)
+GBytes *pprof_write(const struct selection *selection, const struct pprof_options *options)
 {
     struct writer writer = {
         .catalog = &selection->store->catalog,
-        .period_ns = period_ns,
+        .options = options,
         .stage_capacity = (size_t)2 * STAGE_BYTES,
         .stage = g_malloc((size_t)2 * STAGE_BYTES),
         .output = g_byte_array_new(),
@@ -254,7 +259,7 @@ GBytes *pprof_write(const struct selection *selection, int64_t period_ns, const 
     if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
                      Z_DEFAULT_STRATEGY) != Z_OK)
         g_error("out of memory");
-    write_header(&writer, selection->covered, comments);
+    write_header(&writer, selection->covered);
     write_samples(&writer, selection);
     compress_stage(&writer, Z_FINISH);
     deflateEnd(&writer.gzip);

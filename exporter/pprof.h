@@ -4,6 +4,10 @@
 
 #include "aggregate/store/selection.h"
 
-/* `comments` is a list of strings. */
-GBytes *pprof_write(const struct selection *selection, int64_t period_ns,
-                    const GPtrArray *comments);
+struct pprof_options {
+    int64_t period_ns;
+    bool show_interpreter;
+    const GPtrArray *comments; /* of strings */
+};
+
+GBytes *pprof_write(const struct selection *selection, const struct pprof_options *options);

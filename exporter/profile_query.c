@@ -26,12 +26,20 @@ static bool set_last(struct profile_query *query, const char *value, GError **er
     return set_form(query, COVERS_PAST, value, error);
 }
 
+static bool set_interpreter(struct profile_query *query, const char *value, GError **error)
+{
+    query->show_interpreter = g_str_equal(value, "show");
+    return query->show_interpreter || g_str_equal(value, "hide") ||
+           FAIL(error, "'%s' is not show or hide", value);
+}
+
 static const struct parameter {
     const char *key;
     bool (*set)(struct profile_query *query, const char *value, GError **error);
 } parameters[] = {
     {"seconds", set_seconds},
     {"last", set_last},
+{"interpreter", set_interpreter},
 };
 
 /* A comma separates alternatives; a backslash keeps the comma or backslash after it. */

@@ -9,6 +9,7 @@
 struct profile_query {
     enum time_form { COVERS_PAST, COVERS_NEXT } form;
     int64_t duration_ns;
+    bool show_interpreter;
     struct label_filter filter;
 };
 

@@ -20,3 +20,5 @@ foreach name : [
   )
   test(name, program, timeout: 120)
 endforeach
+
+executable('cpython_probe', 'tools/cpython_probe.c', dependencies: [aggregate, cmocka])

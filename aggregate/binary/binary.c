@@ -32,6 +32,7 @@ struct binary *binary_ref(struct binary *binary)
 static void clear(void *data)
 {
     struct binary *binary = data;
+    g_free(binary->runtime_file);
     cfi_table_free(binary->cfi);
     symbol_table_free(binary->symbols);
     elf_file_free(binary->elf);

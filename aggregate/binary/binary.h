@@ -20,6 +20,9 @@ struct binary {
     struct cfi_table *cfi;
     struct symbol_table *symbols;
     _Atomic size_t table_bytes;
+
+    /* Set once, by aggregate/runtime; freed with g_free(). */
+    struct runtime_file *_Atomic runtime_file;
 };
 
 /* Takes over `fd`. */

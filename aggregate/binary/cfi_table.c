@@ -199,6 +199,13 @@ enum unwind_failure cfi_table_find(struct cfi_table *table, uint64_t address,
     return FAILURE_TABLE_NOT_FOUND;
 }
 
+bool cfi_table_following(struct cfi_table *table, const struct cfi_function *function,
+                         struct cfi_function *following)
+{
+    uint64_t at = function->program_address + cursor_left(&function->program);
+    return decode_entry(table, read_entry(table, &table->function_window, at), at, following);
+}
+
 size_t cfi_table_bytes(const struct cfi_table *table)
 {
     size_t index = table->built_index ? table->count * sizeof(struct index_entry)

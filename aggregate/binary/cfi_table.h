@@ -16,4 +16,8 @@ void cfi_table_free(struct cfi_table *table);
 enum unwind_failure cfi_table_find(struct cfi_table *table, uint64_t address,
                                    struct cfi_function *function);
 
+/* The FDE that is stored after `function`'s, wherever its code is. */
+bool cfi_table_following(struct cfi_table *table, const struct cfi_function *function,
+ struct cfi_function *following);
+
 size_t cfi_table_bytes(const struct cfi_table *table);

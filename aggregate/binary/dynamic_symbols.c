@@ -61,3 +61,46 @@ struct symbol_source dynamic_symbols_locate(const struct elf_file *file)
     source.names.size = MIN(source.names.size, elf_file_dynamic(file, DT_STRSZ));
     return source;
 }
+
+static bool is_definition_of(const struct elf_file *file, uint32_t index, const char *name,
+                             GElf_Sym *symbol)
+{
+    if (!elf_file_read(file, table_at(file, DT_SYMTAB).offset + index * sizeof *symbol, symbol,
+                       sizeof *symbol) ||
+        symbol->st_shndx == SHN_UNDEF)
+        return false;
+    g_autofree char *found = elf_file_string(file, table_at(file, DT_STRTAB), symbol->st_name);
+    return found && g_str_equal(found, name);
+}
+
+static bool find_by_old_hash(const struct elf_file *file, const char *name, GElf_Sym *symbol)
+{
+    struct elf_extent table = table_at(file, DT_HASH);
+    uint32_t bucket_count = table.size ? word_at(file, table.offset, 0) : 0;
+    if (!bucket_count)
+        return false;
+    uint32_t index = word_at(file, table.offset, 2 + (uint32_t)(elf_hash(name) % bucket_count));
+    for (unsigned i = 0; index && i < MAX_CHAIN_LENGTH; i++) {
+        if (is_definition_of(file, index, name, symbol))
+            return true;
+        index = word_at(file, table.offset, 2 + bucket_count + index);
+    }
+    return false;
+}
+
+bool dynamic_symbols_find(const struct elf_file *file, const char *name, GElf_Sym *symbol)
+{
+    struct gnu_hash hash;
+    if (!open_gnu_hash(file, &hash))
+        return find_by_old_hash(file, name, symbol);
+    uint32_t wanted = (uint32_t)elf_gnu_hash(name);
+    uint32_t index = word_at(file, hash.buckets_offset, wanted % hash.header.bucket_count);
+    for (unsigned i = 0; index && i < MAX_CHAIN_LENGTH; i++, index++) {
+        uint32_t link = word_at(file, hash.chains_offset, index - hash.header.first_symbol);
+        if ((link | 1) == (wanted | 1) && is_definition_of(file, index, name, symbol))
+            return true;
+        if (link & 1)
+            break;
+    }
+    return false;
+}

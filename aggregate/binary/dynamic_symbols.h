@@ -9,3 +9,6 @@ struct symbol_source {
 
 /* Empty if the file has none. */
 struct symbol_source dynamic_symbols_locate(const struct elf_file *file);
+
+/* Finds a symbol that the file defines and exports, in a few small reads. */
+bool dynamic_symbols_find(const struct elf_file *file, const char *name, GElf_Sym *symbol);

@@ -130,6 +130,14 @@ void mapped_file_unref(struct mapped_file *file)
         file->references--;
 }
 
+void mapped_file_close(struct mapped_file *file)
+{
+    if (!io_lock_try(&file->lock))
+        return;
+    g_clear_pointer(&file->binary, binary_unref);
+    io_lock_release(&file->lock);
+}
+
 static bool binary_serves(struct mapped_file *file, const struct mapping *mapping)
 {
     if (!file->binary || mapping->mapped_ns < file->valid_from_ns)

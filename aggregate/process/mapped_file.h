@@ -14,6 +14,7 @@ struct mapped_file {
     const char *path;
     uint64_t path_hash;
     atomic_uint references;
+    atomic_bool is_plain; /* it has been looked at, and holds no language runtime */
 
     /* Who mapped it last; a hint, so the three need not agree. */
     _Atomic uint32_t mapper_pid;
@@ -50,6 +51,9 @@ size_t file_table_sweep(struct file_table *table, unsigned max_idle_sweeps);
 
 void mapped_file_ref(struct mapped_file *file);
 void mapped_file_unref(struct mapped_file *file);
+
+/* Closes it until it is next needed. Reads. */
+void mapped_file_close(struct mapped_file *file);
 
 /* A reference to what the mapping holds, or NULL if that can no longer be read. Reads. */
 struct binary *mapping_binary(const struct mapping *mapping, const struct lineage *lineage);

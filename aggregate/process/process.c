@@ -21,6 +21,7 @@ struct process *process_fork(struct process *parent, uint32_t pid)
     child->mapping_changes = parent->mapping_changes;
     child->executable = parent->executable;
     mapped_file_ref(child->executable);
+    process_attach(child, parent->runtime);
     if (parent->needs_scan)
         child->scanned_ancestor =
             process_ref(parent->scanned_ancestor ? parent->scanned_ancestor : parent);
@@ -40,6 +41,10 @@ static void clear(void *data)
     mapped_file_unref(process->executable);
     if (process->scan)
         address_space_unref(process->scan->mappings);
+    if (process->runtime) {
+        --*process->runtime->process_count;
+        g_atomic_rc_box_release_full(process->runtime, process->runtime->clear);
+    }
     g_free(process->scan);
     g_free(process->view);
 }
@@ -48,6 +53,15 @@ void process_unref(struct process *process)
 {
     if (process)
         g_atomic_rc_box_release_full(process, clear);
+}
+
+void process_attach(struct process *process, struct runtime_attachment *attachment)
+{
+    struct runtime_attachment *none = NULL;
+    if (!attachment || !atomic_compare_exchange_strong(&process->runtime, &none, attachment))
+        return;
+    (void)g_atomic_rc_box_acquire(attachment);
+    ++*attachment->process_count;
 }
 
 struct process_snapshot process_snapshot_take(struct process *process)

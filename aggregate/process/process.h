@@ -14,6 +14,13 @@ struct process_scan {
     uint64_t initial_sp;
 };
 
+/* What a language runtime keeps for a program; forks share it. It is a GLib atomic box that starts
+ * with this. */
+struct runtime_attachment {
+    void (*clear)(void *attachment);
+    atomic_uint *process_count; /* of its runtime */
+};
+
 struct process {
     /* Immutable. */
     struct lineage lineage; /* pids[0] is its own */
@@ -23,11 +30,13 @@ struct process {
     /* The collector's. */
     struct address_space *mappings;
     unsigned mapping_changes;
-    bool has_threads, leader_exited, awaits_reaping;
+    bool has_threads, leader_exited, awaits_reaping, awaits_inspection;
 
     /* Set once. */
     struct mapped_file *_Atomic executable;
     struct process_scan *_Atomic scan;
+    struct runtime_attachment *_Atomic runtime;
+    _Atomic uint64_t executable_key; /* if BPF announced its exec */
     atomic_bool exited;
 
     /* The workers', under the lock. */
@@ -41,6 +50,9 @@ struct process *process_new(struct lineage lineage, bool needs_scan);
 struct process *process_fork(struct process *parent, uint32_t pid);
 struct process *process_ref(struct process *process);
 void process_unref(struct process *process);
+
+/* Takes a reference, unless the process has a runtime already. */
+void process_attach(struct process *process, struct runtime_attachment *attachment);
 
 static inline uint32_t process_pid(const struct process *process)
 {

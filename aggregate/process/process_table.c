@@ -84,7 +84,7 @@ static void apply_fork(struct process_table *table, const struct sideband_event 
         put_unread(table, (struct lineage){{event->pid}});
 }
 
-static void apply_mmap(struct process_table *table, const struct sideband_event *event)
+static struct process *apply_mmap(struct process_table *table, const struct sideband_event *event)
 {
     struct process *process = process_table_get(table, event->pid);
     if (++process->mapping_changes > MAX_MAPPING_CHANGES)
@@ -96,6 +96,7 @@ static void apply_mmap(struct process_table *table, const struct sideband_event 
         process->executable = mapping.file;
     }
     address_space_map(&process->mappings, &mapping);
+    return mapping.file && !mapping.file->is_plain ? process : NULL;
 }
 
 static void apply_exit(struct process_table *table, const struct sideband_event *event)
@@ -108,10 +109,10 @@ static void apply_exit(struct process_table *table, const struct sideband_event 
     doubt(table, process);
 }
 
-void process_table_apply(struct process_table *table, const struct sideband_event *event)
+struct process *process_table_apply(struct process_table *table, const struct sideband_event *event)
 {
     if (event->time_ns < table->trusted_from_ns)
-        return;
+        return NULL;
     switch (event->kind) {
     case SIDEBAND_FORK:
         apply_fork(table, event);
@@ -122,8 +123,7 @@ void process_table_apply(struct process_table *table, const struct sideband_even
         break;
     }
     case SIDEBAND_MMAP:
-        apply_mmap(table, event);
-        break;
+        return apply_mmap(table, event);
     case SIDEBAND_EXIT:
         apply_exit(table, event);
         break;
@@ -133,6 +133,7 @@ void process_table_apply(struct process_table *table, const struct sideband_even
         table->trusted_from_ns = event->time_ns;
         break;
     }
+    return NULL;
 }
 
 void process_table_reap(struct process_table *table)

@@ -19,7 +19,8 @@ struct frame_key {
 #define NAME_SOURCES(X)                                                                            \
     X(NONE, none)                                                                                  \
     X(KALLSYMS, kallsyms)                                                                          \
-    X(SYMBOL_TABLE, symbol_table)
+    X(SYMBOL_TABLE, symbol_table) \
+    X(CPYTHON, cpython)
 
 enum name_source {
 #define X(constant, name) SOURCE_##constant,
@@ -33,31 +34,37 @@ struct module_name {
     const char *path;
     const char *build_id;
     uint64_t begin, end; /* of its code, in the file */
-    bool is_program;
+    bool is_program, has_lines;
 };
 
-/* What to store of a new frame. It owns `name` and `system_name`. */
+/* What to store of a new frame. It owns `name` and `system_name`, and borrows the rest. */
 struct frame_name {
     enum name_source source;
     struct module_name module;
     uint64_t address;
     char *name, *system_name;
+    const char *file;
+    uint32_t line, first_line;
+    bool is_interpreter; /* an interpreter's own, between frames of its language */
 };
 
 struct module {
     uint32_t path, build_id;
     uint64_t begin, end;
-    uint64_t is_program;
+    uint32_t is_program, has_lines;
 };
 
 struct function {
-    uint32_t name, system_name;
+    uint32_t name, system_name, file;
+    uint32_t first_line;
 };
 
 struct frame {
     uint64_t address;
     uint32_t module, function;
-    uint64_t source;
+    uint32_t line;
+    uint8_t source;
+    bool is_interpreter;
 };
 
 /* A stack is a chain of pieces, cut from the root, so stacks share what their callers share. */

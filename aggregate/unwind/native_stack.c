@@ -46,7 +46,7 @@ const struct placed_frame *native_stack_push(struct native_stack *stack, uint64_
 
 bool native_stack_adopt(struct native_stack *stack, const struct sample_record *sample)
 {
-    const struct native_frame *walked = (const void *)(sample->words + sample->kernel_depth);
+    const struct native_frame *walked = (const void *)(sample->words + sample->kernel_depth + sample->runtime_words);
     stack->state = sample->state;
     stack->failure = sample->failure;
     uint64_t digest = 0;

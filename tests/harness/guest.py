@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from harness.apt import output, private_apt
 from harness.paths import CACHE
 
 KERNELS = {
@@ -34,30 +35,13 @@ poweroff -f
 """
 
 
-def output(*command, **options):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
-
-
 def kernel_package(version):
-    """The directory of the unpacked package. Apt fetches it, with a state of its own."""
+    """The directory of the unpacked package."""
     archive, suite, meta_package = KERNELS[version]
     directory = CACHE / f"linux-{version}"
     if (directory / "unpacked").exists():
         return directory / "unpacked"
-    (directory / "lists/partial").mkdir(parents=True, exist_ok=True)
-    targets = ["apt-get", "indextargets", "--format", "$(REPO_URI)"]
-    mirror = output(*targets, f"Label: {archive}").split()[0]
-    (directory / "sources.list").write_text(f"deb {mirror} {suite} main\n")
-    settings = {
-        "Dir::Etc::SourceList": directory / "sources.list",
-        "Dir::Etc::SourceParts": "/nonexistent",
-        "Dir::State::Lists": directory / "lists",
-        "Dir::State::status": "/dev/null",
-        "Dir::Cache": directory,
-        "APT::Sandbox::User": "root",
-    }
-    apt = [f"-o{key}={value}" for key, value in settings.items()]
-    output("apt-get", *apt, "update")
+    apt = private_apt(directory, archive, "deb", suite)
     package = re.search(r"Depends: (\S+)", output("apt-cache", *apt, "depends", meta_package))[1]
     output("apt-get", *apt, "download", package, cwd=directory)
     output("dpkg-deb", "-x", next(directory.glob(f"{package}_*.deb")), directory / "partial")

@@ -1,0 +1,109 @@
+#include "aggregate/runtime/runtimes.h"
+
+#include "aggregate/runtime/cpython/cpython.h"
+
+static const struct runtime_type *const types[RUNTIME_COUNT] = {
+    [RUNTIME_CPYTHON] = &cpython_runtime,
+};
+
+#define FOR_EACH_RUNTIME(id) for (enum runtime_id id = RUNTIME_NATIVE + 1; (id) < RUNTIME_COUNT; (id)++)
+
+struct runtimes {
+    struct sampler *sampler;
+    struct counters *counters;
+    void *states[RUNTIME_COUNT];
+};
+
+struct runtimes *runtimes_new(struct sampler *sampler, struct counters *counters)
+{
+    struct runtimes *runtimes = g_new(struct runtimes, 1);
+    *runtimes = (struct runtimes){sampler, counters};
+    FOR_EACH_RUNTIME (id)
+        runtimes->states[id] = types[id]->create(sampler, counters);
+    return runtimes;
+}
+
+void runtimes_free(struct runtimes *runtimes)
+{
+    if (!runtimes)
+        return;
+    FOR_EACH_RUNTIME (id)
+        types[id]->destroy(runtimes->states[id]);
+    g_free(runtimes);
+}
+
+static enum runtime_id recognise(struct binary *binary)
+{
+    if (!binary)
+        return RUNTIME_NATIVE;
+    if (!binary->runtime_file && binary_lock(binary)) {
+        struct runtime_file *file = binary->runtime_file;
+        FOR_EACH_RUNTIME (id)
+            file = file ? file : types[id]->recognise(binary->elf);
+        binary->runtime_file = file ? file : g_new0(struct runtime_file, 1);
+        binary_unlock(binary);
+    }
+    return binary->runtime_file ? binary->runtime_file->runtime : RUNTIME_NATIVE;
+}
+
+static void attach(struct runtimes *runtimes, enum runtime_id id,
+                   const struct process_memory *memory, const struct code_region *region)
+{
+    struct process *process = memory->process;
+    if (process->executable_key) /* its next run may be too short to wait for a drain */
+        sampler_announce_every_exec(runtimes->sampler, process->executable_key);
+    if (process->runtime || process->exited || !io_lock_acquire(&process->lock))
+        return;
+    struct runtime_attachment *attachment = types[id]->attach(runtimes->states[id], memory, region);
+    io_lock_release(&process->lock);
+    if (!attachment)
+        return;
+    attachment->process_count = &runtimes->counters->attached_processes[id];
+    process_attach(process, attachment);
+    g_atomic_rc_box_release_full(attachment, attachment->clear);
+}
+
+bool runtimes_inspect(struct runtimes *runtimes, const struct process_memory *memory,
+                      const struct code_region *region)
+{
+    enum runtime_id id = recognise(region->binary);
+    if (id != RUNTIME_NATIVE)
+        attach(runtimes, id, memory, region);
+    return id != RUNTIME_NATIVE;
+}
+
+void runtimes_take_record(struct runtimes *runtimes, const struct record_header *record,
+                          size_t size)
+{
+    enum runtime_id id = record->kind - RECORD_RUNTIME;
+    types[id]->take_record(runtimes->states[id], record, size);
+}
+
+void runtimes_read_stack(struct runtimes *runtimes, const struct sample_record *record,
+                         uint32_t count, const struct native_stack *native,
+                         struct runtime_stack *stack)
+{
+    memset(stack, 0, offsetof(struct runtime_stack, is_interpreter));
+    struct runtime_sample sample = {record, count, native, NULL};
+    enum runtime_id id = record->runtime;
+    for (size_t i = 0; i < native->region_count && !sample.region; i++) {
+        enum runtime_id found = recognise(native->regions[i].binary);
+        if (found == RUNTIME_NATIVE || (id != RUNTIME_NATIVE && found != id))
+            continue;
+        id = found;
+        sample.region = &native->regions[i];
+        if (!native->memory->process->runtime)
+            attach(runtimes, id, native->memory, sample.region);
+    }
+    stack->type = types[id];
+    if (stack->type)
+        stack->type->read_stack(runtimes->states[id], &sample, stack);
+}
+
+size_t runtimes_sweep(struct runtimes *runtimes)
+{
+    size_t bytes = 0;
+    FOR_EACH_RUNTIME (id)
+        bytes += types[id]->sweep(runtimes->states[id]);
+    return bytes;
+}

@@ -1,0 +1,26 @@
+/* All the language runtimes, behind the interface of runtime.h. */
+#pragma once
+
+#include "aggregate/runtime/runtime.h"
+
+struct runtimes;
+
+struct runtimes *runtimes_new(struct sampler *sampler, struct counters *counters);
+
+/* Every process must have been released. */
+void runtimes_free(struct runtimes *runtimes);
+
+/* True if the region's file holds a runtime; the process is then attached to it. Reads. */
+bool runtimes_inspect(struct runtimes *runtimes, const struct process_memory *memory,
+                      const struct code_region *region);
+
+/* The collector's. */
+void runtimes_take_record(struct runtimes *runtimes, const struct record_header *record,
+                          size_t size);
+
+/* Fills `stack`, which is to be cleared. `count` samples are alike. Reads. */
+void runtimes_read_stack(struct runtimes *runtimes, const struct sample_record *record,
+                         uint32_t count, const struct native_stack *native,
+                         struct runtime_stack *stack);
+
+size_t runtimes_sweep(struct runtimes *runtimes);
