@@ -111,6 +111,8 @@ static bool start(struct collector *collector, const struct collector_options *o
                                        collector->epoll_fd, collector->period_ns);
     if (!attach_cpus(collector, error))
         return false;
+    if (options->sampler.kernel_stacks)
+        pipeline_add_kernel_symbols(collector->pipeline);
     collector->thread = g_thread_new("collector", collect, collector);
     return true;
 }

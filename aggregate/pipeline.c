@@ -172,14 +172,32 @@ void pipeline_add_inspection(struct pipeline *pipeline, struct process *process,
     workers_add(pipeline->workers, &job->job);
 }
 
-struct maintenance_job {
+struct chore {
     struct job job;
     struct pipeline *pipeline;
 };
 
+static void add_chore(struct pipeline *pipeline, void (*run)(struct job *job))
+{
+    struct chore *chore = g_new(struct chore, 1);
+    *chore = (struct chore){{.run = run}, pipeline};
+    workers_add(pipeline->workers, &chore->job);
+}
+
+static void run_kernel_symbols(struct job *generic)
+{
+    g_autofree struct chore *job = (struct chore *)generic;
+    kernel_names_load(job->pipeline->kernel);
+}
+
+void pipeline_add_kernel_symbols(struct pipeline *pipeline)
+{
+    add_chore(pipeline, run_kernel_symbols);
+}
+
 static void run_maintenance(struct job *generic)
 {
-    g_autofree struct maintenance_job *job = (struct maintenance_job *)generic;
+    g_autofree struct chore *job = (struct chore *)generic;
     const struct pipeline *pipeline = job->pipeline;
     struct counters *counters = pipeline->counters;
     size_t limit = pipeline->options.memory_limit_bytes;
@@ -195,7 +213,8 @@ static void run_maintenance(struct job *generic)
     counters->runtime_bytes = runtimes_sweep(pipeline->runtimes);
 
     struct store_status status =
-        store_maintain(pipeline->store, now_ns(), available - MIN(available / 2, symbol_bytes + counters->runtime_bytes));
+        store_maintain(pipeline->store, now_ns(),
+                       available - MIN(available / 2, symbol_bytes + counters->runtime_bytes));
     counters->history_bytes = status.bytes;
     counters->history_oldest_ns = status.oldest_ns;
     counters->windows_shed += status.windows_shed;
@@ -203,9 +222,6 @@ static void run_maintenance(struct job *generic)
 
 void pipeline_add_maintenance(struct pipeline *pipeline)
 {
-    if (pipeline->counters->queue_bytes > MAX_QUEUE_BYTES)
-        return;
-    struct maintenance_job *job = g_new(struct maintenance_job, 1);
-    *job = (struct maintenance_job){{.run = run_maintenance}, pipeline};
-    workers_add(pipeline->workers, &job->job);
+    if (pipeline->counters->queue_bytes <= MAX_QUEUE_BYTES)
+        add_chore(pipeline, run_maintenance);
 }

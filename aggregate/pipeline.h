@@ -46,5 +46,8 @@ void pipeline_add_sample(struct pipeline *pipeline, struct sample *sample, uint3
  * `open_files`, all its files are opened for the samples to come. */
 void pipeline_add_inspection(struct pipeline *pipeline, struct process *process, bool open_files);
 
+/* This takes long enough to make a short script's inspection late, so it is done at the start. */
+void pipeline_add_kernel_symbols(struct pipeline *pipeline);
+
 #define MAINTENANCE_INTERVAL_NS (2 * SECOND_NS)
 void pipeline_add_maintenance(struct pipeline *pipeline);

@@ -80,7 +80,8 @@ static void add_root(struct stack_builder *builder, const struct sample_record *
 }
 
 void stack_builder_build(struct stack_builder *builder, struct kernel_names *kernel,
-                         const struct sample_record *sample, const struct native_stack *native, const struct runtime_stack *runtime)
+                         const struct sample_record *sample, const struct native_stack *native,
+                         const struct runtime_stack *runtime)
 {
     builder->kernel = kernel;
     builder->runtime = runtime;

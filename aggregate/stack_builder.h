@@ -15,13 +15,20 @@ struct stack_builder {
     size_t depth;
     struct frame_key keys[MAX_STACK_DEPTH];
     struct frame_origin {
-        enum { ORIGIN_MARKER, ORIGIN_KERNEL, ORIGIN_NATIVE, ORIGIN_INTERPRETER, ORIGIN_RUNTIME } kind;
+        enum {
+            ORIGIN_MARKER,
+            ORIGIN_KERNEL,
+            ORIGIN_NATIVE,
+            ORIGIN_INTERPRETER,
+            ORIGIN_RUNTIME
+        } kind;
         const void *subject;
     } origins[MAX_STACK_DEPTH];
 };
 
 void stack_builder_build(struct stack_builder *builder, struct kernel_names *kernel,
-                         const struct sample_record *sample, const struct native_stack *native, const struct runtime_stack *runtime);
+                         const struct sample_record *sample, const struct native_stack *native,
+                         const struct runtime_stack *runtime);
 
 /* A store_namer_fn, whose context is the builder. */
 void stack_builder_name(void *context, size_t index, struct frame_key *key,

@@ -11,20 +11,21 @@
 #include "bpf/rule.h"
 
 #define MAX_STACK_DEPTH 999
+#define MAX_NATIVE_DEPTH 2040 /* under an interpreter, most of whose frames are left out */
 #define MAX_KERNEL_DEPTH 127
 #define MAX_TARGETS 64 /* of each kind */
 #define COMM_BYTES 16
 
 /* What a process runs besides native code. */
-#define RUNTIMES(X) \
-    X(NATIVE, native) \
+#define RUNTIMES(X)                                                                                \
+    X(NATIVE, native)                                                                              \
     X(CPYTHON, cpython)
 
 enum runtime_id {
 #define X(constant, name) RUNTIME_##constant,
     RUNTIMES(X)
 #undef X
-    RUNTIME_COUNT
+        RUNTIME_COUNT
 };
 
 /* The same for a process and its forks, until they exec; /proc/PID/stat has all three numbers. */
@@ -98,8 +99,12 @@ struct cpu_counts {
 
 /* The ring. A hand-over is one RECORD_HANDOVER, its RECORD_STACK_PAGEs, then its RECORD_SAMPLE;
  * other CPUs' records may come between them. */
-enum record_kind { RECORD_SAMPLE, RECORD_HANDOVER, RECORD_STACK_PAGE, RECORD_EXEC,
- RECORD_RUNTIME, /* plus an enum runtime_id: that runtime's own */
+enum record_kind {
+    RECORD_SAMPLE,
+    RECORD_HANDOVER,
+    RECORD_STACK_PAGE,
+    RECORD_EXEC,
+    RECORD_RUNTIME, /* plus an enum runtime_id: that runtime's own */
 };
 
 struct record_header {
@@ -144,7 +149,7 @@ struct native_frame {
     uint64_t sp;
 };
 
-#define MAX_RUNTIME_WORDS (3 * 1024)
+#define MAX_RUNTIME_WORDS 4096
 #define SAMPLE_WORDS (MAX_KERNEL_DEPTH + MAX_RUNTIME_WORDS + 2 * MAX_STACK_DEPTH)
 
 struct sample_record {
@@ -167,7 +172,8 @@ struct sample_record {
     bool runtime_truncated;
     bool in_kernel;
     uint8_t padding[4];
-    uint64_t words[]; /* kernel addresses, the runtime's words, struct native_frames; each leaf first */
+    uint64_t
+        words[]; /* kernel addresses, the runtime's words, struct native_frames; each leaf first */
 };
 
 static inline bool sample_is_handover(const struct sample_record *sample)

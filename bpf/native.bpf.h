@@ -96,7 +96,8 @@ __noinline int walk_native_frame(void)
     }
     if (!mapping_holds(&scratch->mapping, cursor->pc) && !enter_mapping())
         return end_walk(scratch, WALK_NEEDS_VIEW);
-    if (sample->native_depth >= MAX_STACK_DEPTH || !push_words(scratch, cursor->pc, cursor->sp))
+    if (sample->native_depth >= (sample->runtime_words ? MAX_NATIVE_DEPTH : MAX_STACK_DEPTH) ||
+        !push_words(scratch, cursor->pc, cursor->sp))
         return end_walk(scratch, WALK_TRUNCATED);
     sample->native_depth++;
     sample->files_digest = hash_mix(sample->files_digest, scratch->mapping.file_id);

@@ -63,7 +63,8 @@ __noinline int add_python_frame(void)
     if (!find_position(python, code, &position))
         return fail_python_walk(scratch, PYTHON_GENERIC);
     /* The shim under an inlined __init__, which tracebacks leave out too. */
-    if (field(python->code_bytes, layout->code_name) == field(python->code_bytes, layout->code_file) &&
+    if (field(python->code_bytes, layout->code_name) ==
+            field(python->code_bytes, layout->code_file) &&
         !(uint32_t)field(python->code_bytes, layout->code_first_line))
         return 1;
 
@@ -111,7 +112,7 @@ __noinline int walk_python_frame(void)
     return 1;
 }
 
-DEFINE_LOOP(walk_1024_python_frames, walk_python_frame)
+DEFINE_LOOP(walk_python_frames, walk_python_frame)
 
 __noinline int walk_python_stack(uint64_t program)
 {
@@ -126,8 +127,8 @@ __noinline int walk_python_stack(uint64_t program)
     python->last_file = 0;
     scratch->sample.runtime = RUNTIME_CPYTHON;
     find_top_frame();
-    if (walk_1024_python_frames() && walk_1024_python_frames())
-        fail_python_walk(scratch, PYTHON_FRAME_PREV);
+    if (walk_python_frames())
+        scratch->sample.runtime_truncated = true;
     scratch->stack_hash = hash_mix(scratch->stack_hash, 1 + scratch->sample.runtime_error);
     return 0;
 }

@@ -97,7 +97,7 @@ __noinline int hash_code(void)
 
     if (file != python->last_file) {
         python->hash = 0;
-        if (!hash_text(file))
+        if (!hash_text(python, file))
             return PYTHON_FILE_NAME;
         python->last_file = file;
         python->last_file_hash = python->hash;
@@ -106,7 +106,7 @@ __noinline int hash_code(void)
     unwind_read(NULL, lines + layout->bytes_size, python->words, 4 * sizeof(uint64_t));
     hash = hash_mix(hash_mix(hash, python->last_file_hash), python->words[0]);
     python->hash = hash_mix(hash_mix(hash, python->words[2]), python->words[3]);
-    return hash_text(name) ? PYTHON_OK : PYTHON_NAME;
+    return hash_text(python, name) ? PYTHON_OK : PYTHON_NAME;
 }
 
 /* Appends the located text to the record. `start_limit` and `limit` are constants. */

@@ -25,7 +25,7 @@ enum python_error {
 #define X(constant, name) PYTHON_##constant,
     PYTHON_ERRORS(X)
 #undef X
-    PYTHON_ERROR_COUNT
+        PYTHON_ERROR_COUNT
 };
 
 /* Offsets in CPython's structures, each named after its structure. 0 marks what a version lacks,
@@ -85,7 +85,9 @@ enum {
     PYTHON_OWNER_C_STACK = 3, /* and above */
 };
 
-#define PYTHON_OBJECT_BYTES 256 /* the fields that we read of a frame or a code object lie within */
+#define PYTHON_OBJECT_BYTES                                                                        \
+    256 /* the fields that we read of a frame or a code object lie within                          \
+         */
 
 /* The value of the `interpreters` map, whose key is program_key(). */
 struct python_interpreter {
@@ -94,9 +96,10 @@ struct python_interpreter {
     uint32_t frame_bytes, code_bytes;
 };
 
-/* A sample's runtime words are these, leaf first. */
+/* A sample's runtime words are these, leaf first. If `code_id` is 0, the frames before this one
+ * were run by the C frame that holds the address in `position`. */
 struct python_frame {
-    uint64_t code_id; /* 0: the frames before this were run by the C frame that holds `position` */
+    uint64_t code_id;
     uint64_t position; /* a byte offset in the bytecode; negative before the first instruction */
 };
 

@@ -95,10 +95,10 @@ __noinline int hash_words(uint64_t bytes)
     return 1;
 }
 
-__noinline int hash_text(uint64_t object)
+/* Inlined, since calls may nest only eight deep. */
+static __always_inline bool hash_text(struct python_scratch *python, uint64_t object)
 {
-    struct python_scratch *python = this_python();
-    return python && locate_text(object, PYTHON_MAX_FILE_BYTES) &&
+    return locate_text(object, PYTHON_MAX_FILE_BYTES) &&
            read_at_most(python->words, python->text.bytes, PYTHON_MAX_FILE_BYTES,
                         python->text.address) &&
            hash_words(python->text.bytes);

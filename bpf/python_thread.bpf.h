@@ -64,7 +64,7 @@ __noinline int search_one_thread(void)
            end_search(scratch, PYTHON_THREAD_STATE);
 }
 
-DEFINE_LOOP(search_1024_threads, search_one_thread)
+DEFINE_LOOP(search_threads, search_one_thread)
 
 /* Sets python->frame, or else perhaps the sample's error. */
 __noinline int find_top_frame(void)
@@ -84,15 +84,15 @@ __noinline int find_top_frame(void)
         !python->interpreter)
         return 0;
 
-    uint64_t *hint = &python_thread_hints[hash_mix(scratch->sample.process_key,
-                                                   scratch->thread_pointer) %
-                                          PYTHON_THREAD_HINTS];
+    uint64_t *hint =
+        &python_thread_hints[hash_mix(scratch->sample.process_key, scratch->thread_pointer) %
+                             PYTHON_THREAD_HINTS];
     python->thread = *hint;
     if (try_thread_state(scratch->thread_pointer))
         return 0;
     python->frame = 0;
     if (!read_word(python->interpreter + layout->interpreter_threads, &python->thread) ||
-        (search_1024_threads() && search_1024_threads()))
+        search_threads())
         return end_search(scratch, PYTHON_THREAD_STATE);
     if (python->frame)
         *hint = python->thread;

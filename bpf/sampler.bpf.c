@@ -74,7 +74,8 @@ __noinline int begin_user_walk(void)
     arch_registers_from_saved(scratch->cursor.registers, &saved);
     unwind_begin(&scratch->cursor);
     scratch->sample.initial_sp = scratch->cursor.initial_sp = BPF_CORE_READ(mm, start_stack);
-    scratch->program_key = program_key(BPF_CORE_READ(mm, start_code), BPF_CORE_READ(mm, end_code), scratch->sample.initial_sp);
+    scratch->program_key = program_key(BPF_CORE_READ(mm, start_code), BPF_CORE_READ(mm, end_code),
+                                       scratch->sample.initial_sp);
     scratch->thread_pointer = arch_thread_pointer(task);
     scratch->checked_mappings = 0;
     scratch->mapping.size = 0;

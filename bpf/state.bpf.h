@@ -91,7 +91,7 @@ UNWIND_INLINE bool unwind_read(void *memory, uint64_t address, void *out, uint32
     return bpf_probe_read_user(out, size, (const void *)address) == 0;
 }
 
-/* Defines the global function `name`, which calls `step` until that returns 0, at most 1024 times.
+/* Defines the global function `name`, which calls `step` until that returns 0, at most 2,048 times.
  * Two nested loops spare the verifier from following each turn. */
 #define DEFINE_LOOP(name, step)                                                                    \
     __noinline int name##_32(void)                                                                 \
@@ -101,6 +101,6 @@ UNWIND_INLINE bool unwind_read(void *memory, uint64_t address, void *out, uint32
     }                                                                                              \
     __noinline int name(void)                                                                      \
     {                                                                                              \
-        _Pragma("nounroll") for (int i = 0; i < 32; i++) if (!name##_32()) return 0;               \
+        _Pragma("nounroll") for (int i = 0; i < 64; i++) if (!name##_32()) return 0;               \
         return 1;                                                                                  \
     }

@@ -13,7 +13,9 @@
 /* A frame pointer further above the stack pointer than this is taken for ordinary data. */
 #define UNWIND_MAX_FRAME_BYTES (8U << 20)
 
-/* The dynamic loader, run as a command, drops its own arguments from the initial stack. */
+/* An entry stub may push two words. The dynamic loader, run as a command, drops its own arguments.
+ */
+#define UNWIND_ENTRY_PUSHES_BYTES 16
 #define UNWIND_ENTRY_SLACK_BYTES 256
 
 enum unwind_fp_state {
@@ -72,11 +74,11 @@ UNWIND_INLINE enum unwind_result unwind_return(struct unwind_cursor *cursor, uin
     return UNWIND_CALLER;
 }
 
-/* Debian's ld.so and musl have no rule for their entry stubs, but nothing can be above a frame
- * that starts where the stack does. */
+/* Debian's ld.so, musl and older glibc have no rule for their entry stubs, but nothing can be above
+ * a frame that starts where the stack does. */
 UNWIND_INLINE bool unwind_at_entry(const struct unwind_cursor *cursor)
 {
-    return cursor->sp - cursor->initial_sp < UNWIND_ENTRY_SLACK_BYTES;
+    return cursor->sp + UNWIND_ENTRY_PUSHES_BYTES - cursor->initial_sp < UNWIND_ENTRY_SLACK_BYTES;
 }
 
 UNWIND_INLINE enum unwind_result unwind_load_fp(struct unwind_cursor *cursor, void *memory)

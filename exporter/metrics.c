@@ -94,7 +94,8 @@ static void write_processes(struct page *page)
 
 static void write_python_errors(struct page *page)
 {
-#define X(constant, name) LINE(page, page->counters->python_errors[PYTHON_##constant], "reason", #name);
+#define X(constant, name)                                                                          \
+    LINE(page, page->counters->python_errors[PYTHON_##constant], "reason", #name);
     PYTHON_ERRORS(X)
 #undef X
 }

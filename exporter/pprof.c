@@ -155,7 +155,8 @@ static void write_sample(struct writer *writer, const struct selected_stack *sta
     sample.location_id = locations;
     size_t depth = catalog_stack_frames(writer->catalog, stack->stack, frames);
     for (size_t i = 0; i < depth; i++)
-        if (writer->options->show_interpreter || !catalog_frame(writer->catalog, frames[i])->is_interpreter)
+        if (writer->options->show_interpreter ||
+            !catalog_frame(writer->catalog, frames[i])->is_interpreter)
             locations[sample.n_location_id++] = write_frame(writer, frames[i]);
 
     Pprof__Label labels[LABEL_COUNT];

@@ -21,7 +21,8 @@ static struct reply write_profile(struct profile_handler *handler,
         g_autofree char *oldest = wall_time_text(selection->oldest_ns);
         g_ptr_array_add(comments, g_strdup_printf("The history starts at %s.", oldest));
     }
-    struct pprof_options options = {collector_period_ns(handler->collector), query->show_interpreter, comments};
+    struct pprof_options options = {collector_period_ns(handler->collector),
+                                    query->show_interpreter, comments};
     GBytes *body = pprof_write(selection, &options);
     selection_free(selection);
     return (struct reply){200, "application/octet-stream", body};

@@ -39,7 +39,7 @@ static const struct parameter {
 } parameters[] = {
     {"seconds", set_seconds},
     {"last", set_last},
-{"interpreter", set_interpreter},
+    {"interpreter", set_interpreter},
 };
 
 /* A comma separates alternatives; a backslash keeps the comma or backslash after it. */

@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -57,7 +58,7 @@ def build(tmp_path_factory):
 
     @functools.cache
     def compile_program(source, *flags, compiler="gcc"):
-        program = tmp_path_factory.mktemp("workload") / source.split(".")[0]
+        program = tmp_path_factory.mktemp("workload") / Path(source).stem
         defaults = ["-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE"]
         subprocess.run(
             [compiler, *defaults, source, *flags, "-o", program], cwd=WORKLOADS, check=True

@@ -18,6 +18,6 @@ enum unwind_failure cfi_table_find(struct cfi_table *table, uint64_t address,
 
 /* The FDE that is stored after `function`'s, wherever its code is. */
 bool cfi_table_following(struct cfi_table *table, const struct cfi_function *function,
- struct cfi_function *following);
+                         struct cfi_function *following);
 
 size_t cfi_table_bytes(const struct cfi_table *table);

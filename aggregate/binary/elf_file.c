@@ -127,6 +127,8 @@ struct elf_file *elf_file_open(int fd)
         read_segments(file, elf, header.e_phnum);
         read_sections(file, elf, header.e_shstrndx);
         elf_end(elf);
+        if (elf_file_segment(file, PT_INTERP) || !elf_file_dynamic(file, DT_NEEDED))
+            file->entry = header.e_entry;
     }
     return file;
 }

@@ -23,6 +23,7 @@ struct elf_section {
 struct elf_file {
     int fd;
     uint64_t size;
+    uint64_t entry;   /* of a program or loader; 0 for a library */
     GArray *segments; /* of GElf_Phdr */
     GArray *sections; /* of struct elf_section; may be empty */
     GArray *dynamic;  /* of GElf_Dyn; may be empty */

@@ -9,6 +9,9 @@
  * instructions instead. */
 #define MAX_STUB_BYTES 512
 
+/* But the entry stub is under every sample, and the frame-pointer step knows it for a root. */
+#define ENTRY_STUB_BYTES 48
+
 static const struct unwind_rule host_rule = {.kind = RULE_HOST};
 
 static bool fits(int64_t value, unsigned bits)
@@ -196,6 +199,10 @@ static void cover_gap(struct compilation *job, const GElf_Phdr *segment,
     uint64_t size = MIN(end, segment->p_vaddr + segment->p_filesz) -
                     MAX(gap->begin, section ? section->header.sh_addr : segment->p_vaddr);
     if (why == FAILURE_TABLE_NOT_FOUND && size <= MAX_STUB_BYTES) {
+        uint64_t entry = job->file->entry;
+        cover(job, MIN(offset_until(job, entry), until), host_rule);
+        cover(job, MIN(offset_until(job, entry + ENTRY_STUB_BYTES), until),
+              frame_pointer_rule(why));
         cover(job, until, host_rule);
         return;
     }

@@ -69,6 +69,13 @@ static void refresh_symbols(struct kernel_names *names)
     names->bytes = kallsyms_bytes(names->symbols);
 }
 
+void kernel_names_load(struct kernel_names *names)
+{
+    g_mutex_lock(&names->lock);
+    refresh_symbols(names);
+    g_mutex_unlock(&names->lock);
+}
+
 void kernel_frame_name(struct kernel_names *names, uint64_t address, struct frame_name *name)
 {
     struct kernel_symbol symbol = {0};

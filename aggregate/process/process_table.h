@@ -11,7 +11,8 @@ struct process_table *process_table_new(struct file_table *files);
 void process_table_free(struct process_table *table);
 
 /* Returns the process, borrowed, if it has mapped a file that is not known to be plain. */
-struct process *process_table_apply(struct process_table *table, const struct sideband_event *event);
+struct process *process_table_apply(struct process_table *table,
+                                    const struct sideband_event *event);
 
 /* Never NULL: a process that we have not heard of is added, to be read from /proc. Borrowed. */
 struct process *process_table_get(struct process_table *table, uint32_t pid);

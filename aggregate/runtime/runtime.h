@@ -25,7 +25,7 @@ struct runtime_stack {
     const struct runtime_type *type;
     size_t depth;
     bool is_truncated;
-    bool is_interpreter[MAX_STACK_DEPTH]; /* by native frame; set only if there are frames */
+    bool is_interpreter[MAX_NATIVE_DEPTH]; /* by native frame; set only if there are frames */
     struct runtime_frame frames[MAX_STACK_DEPTH];
 };
 
@@ -43,7 +43,8 @@ struct runtime_type {
     /* NULL if the file is not this runtime's. */
     struct runtime_file *(*recognise)(const struct elf_file *file);
 
-    /* Tells BPF of a live process. Returns a new attachment, or NULL if there is nothing to keep. */
+    /* Tells BPF of a live process. Returns a new attachment, or NULL if there is nothing to keep.
+     */
     struct runtime_attachment *(*attach)(void *state, const struct process_memory *memory,
                                          const struct code_region *region);
 

@@ -6,7 +6,8 @@ static const struct runtime_type *const types[RUNTIME_COUNT] = {
     [RUNTIME_CPYTHON] = &cpython_runtime,
 };
 
-#define FOR_EACH_RUNTIME(id) for (enum runtime_id id = RUNTIME_NATIVE + 1; (id) < RUNTIME_COUNT; (id)++)
+#define FOR_EACH_RUNTIME(id)                                                                       \
+    for (enum runtime_id id = RUNTIME_NATIVE + 1; (id) < RUNTIME_COUNT; (id)++)
 
 struct runtimes {
     struct sampler *sampler;

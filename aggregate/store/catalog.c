@@ -119,8 +119,12 @@ static void release_module_parts(struct catalog *catalog, const void *key)
 
 static uint32_t add_module(struct catalog *catalog, const struct module_name *name)
 {
-    struct module module = {add_string(catalog, name->path), add_string(catalog, name->build_id),
-                            name->begin, name->end, name->is_program, name->has_lines};
+    struct module module = {add_string(catalog, name->path),
+                            add_string(catalog, name->build_id),
+                            name->begin,
+                            name->end,
+                            name->is_program,
+                            name->has_lines};
     return add_entry(catalog, &catalog->modules, &module, release_module_parts);
 }
 
@@ -135,7 +139,8 @@ static void release_function_parts(struct catalog *catalog, const void *key)
 static uint32_t add_function(struct catalog *catalog, const struct frame_name *name)
 {
     struct function function = {add_string(catalog, name->name),
-                                add_string(catalog, name->system_name), add_string(catalog, name->file), name->first_line};
+                                add_string(catalog, name->system_name),
+                                add_string(catalog, name->file), name->first_line};
     return add_entry(catalog, &catalog->functions, &function, release_function_parts);
 }
 
@@ -150,8 +155,8 @@ uint32_t catalog_add_frame(struct catalog *catalog, struct frame_key key,
             .module = add_module(catalog, &name->module),
             .function = add_function(catalog, name),
             .line = name->line,
-.source = (uint8_t)name->source,
-.is_interpreter = name->is_interpreter,
+            .source = (uint8_t)name->source,
+            .is_interpreter = name->is_interpreter,
         };
     return id;
 }

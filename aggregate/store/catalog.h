@@ -19,7 +19,7 @@ struct frame_key {
 #define NAME_SOURCES(X)                                                                            \
     X(NONE, none)                                                                                  \
     X(KALLSYMS, kallsyms)                                                                          \
-    X(SYMBOL_TABLE, symbol_table) \
+    X(SYMBOL_TABLE, symbol_table)                                                                  \
     X(CPYTHON, cpython)
 
 enum name_source {

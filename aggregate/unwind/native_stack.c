@@ -30,7 +30,7 @@ static const struct code_region *region_of(struct native_stack *stack, uint64_t 
 const struct placed_frame *native_stack_push(struct native_stack *stack, uint64_t pc, uint64_t sp,
                                              enum unwind_failure failure_if_unmapped)
 {
-    if (stack->depth == MAX_STACK_DEPTH) {
+    if (stack->depth == MAX_NATIVE_DEPTH) {
         stack->state = WALK_TRUNCATED;
         return NULL;
     }
@@ -46,7 +46,8 @@ const struct placed_frame *native_stack_push(struct native_stack *stack, uint64_
 
 bool native_stack_adopt(struct native_stack *stack, const struct sample_record *sample)
 {
-    const struct native_frame *walked = (const void *)(sample->words + sample->kernel_depth + sample->runtime_words);
+    const struct native_frame *walked =
+        (const void *)(sample->words + sample->kernel_depth + sample->runtime_words);
     stack->state = sample->state;
     stack->failure = sample->failure;
     uint64_t digest = 0;

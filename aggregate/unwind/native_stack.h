@@ -19,8 +19,8 @@ struct native_stack {
     enum walk_state state;
     enum unwind_failure failure;
     size_t depth, region_count;
-    struct placed_frame frames[MAX_STACK_DEPTH]; /* leaf first */
-    struct code_region regions[MAX_STACK_DEPTH];
+    struct placed_frame frames[MAX_NATIVE_DEPTH]; /* leaf first */
+    struct code_region regions[MAX_NATIVE_DEPTH];
 };
 
 void native_stack_init(struct native_stack *stack, const struct process_memory *memory);

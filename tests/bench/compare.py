@@ -1,10 +1,18 @@
-"""Profiles real programs with the exporter and with perf, in turn, and prints what each costs."""
+"""Profiles real programs with the exporter and with a peer, in turn, and prints what each costs."""
 
 import argparse
+from functools import partial
 
-from bench.measure import SCRAPE_SECONDS, measure_exporter, measure_perf
+from bench.measure import SCRAPE_SECONDS, measure_exporter, measure_perf, measure_py_spy
 from harness import namespace
 from harness.programs import PROGRAMS
+from harness.python_programs import PYTHON_PROGRAMS
+
+WORKLOADS = {**PROGRAMS, **PYTHON_PROGRAMS}
+PY_SPY = {
+    "py-spy": partial(measure_py_spy, "--nonblocking"),
+    "py-spy native": partial(measure_py_spy, "--native"),
+}
 
 
 def show(workload, profiler, cost):
@@ -17,7 +25,7 @@ def show(workload, profiler, cost):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(PROGRAMS)}; default: all")
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default: all")
     parser.add_argument("--hz", type=int, default=97)
     parser.add_argument("--scrapes", type=int, default=4, help=f"of {SCRAPE_SECONDS} s each")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
@@ -27,16 +35,16 @@ def main():
 
     print("| Workload   | Profiler       | Samples | Complete | µs/sample | Peak MiB | Of which |")
     print("|---|---|--:|--:|--:|--:|---|")
-    for name in options.workloads or PROGRAMS:
-        run = PROGRAMS[name], options.hz, options.scrapes * SCRAPE_SECONDS
+    for name in options.workloads or WORKLOADS:
+        run = WORKLOADS[name], options.hz, options.scrapes * SCRAPE_SECONDS
         ours = measure_exporter(*run)
         show(name, "pprof_exporter", ours)
-        if options.alone:
-            continue
-        peer = measure_perf(*run)
-        show(name, "perf", peer)
-        cpu = ours.microseconds_per_sample / peer.microseconds_per_sample
-        print(f"| | ratio | | | {cpu:.3f} | {ours.peak_bytes / peer.peak_bytes:.3f} | |")
+        peers = {} if options.alone else {"perf": measure_perf} if name in PROGRAMS else PY_SPY
+        for peer, measure in peers.items():
+            theirs = measure(*run)
+            show(name, peer, theirs)
+            cpu = ours.microseconds_per_sample / theirs.microseconds_per_sample
+            print(f"| | ratio | | | {cpu:.3f} | {ours.peak_bytes / theirs.peak_bytes:.3f} | |")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,9 @@ from pathlib import Path
 
 from harness.cgroups import cgroup_mount, inside, new_cgroup
 from harness.exporter import Exporter
+from harness.interpreters import conda_prefix
 from harness.programs import running
+from harness.python_programs import has_whole_python_stack, runs_python
 
 SCRAPE_SECONDS = 15
 SYS_BPF, BPF_ENABLE_STATS = 321, 32
@@ -75,7 +77,9 @@ def measure_exporter(command, hz, seconds):
     maps = descriptor_sum(exporter.pid, "map_type", "memlock")
     resident = peak_resident_bytes(exporter.pid) - shared_with_kernel_bytes(exporter.pid)
     ours = exporter.pid, os.getpid()
-    samples = exporter.samples().where(lambda sample: sample.labels["pid"] not in ours)
+    samples = exporter.samples(interpreter="show").where(
+        lambda sample: sample.labels["pid"] not in ours
+    )
     exporter.stop()
 
     daemon = metrics("process_cpu_seconds_total")
@@ -83,7 +87,7 @@ def measure_exporter(command, hz, seconds):
     detail = ", ".join(f"{name} {cpu / samples.total * 1e6:.1f}" for name, cpu in parts.items())
     return Cost(
         samples.total,
-        samples.share(lambda sample: sample.complete),
+        samples.share(lambda s: has_whole_python_stack(s) if runs_python(s) else s.complete),
         bpf + daemon,
         max(resident + maps, peak_at_start),
         f"{detail}; {metrics('handovers_total') / metrics('samples_total'):.0%} handed over",
@@ -150,3 +154,25 @@ def measure_perf(command, hz, seconds):
         max(record_peak, script_peak),
         f"record {record_cpu / len(blocks) * 1e6:.0f}, script {script_cpu / len(blocks) * 1e6:.0f}",
     )
+
+
+def run_py_spy(pid, mode, hz, seconds):
+    """Returns its stacks, root first, with their counts; its failed attempts; and what it used."""
+    py_spy = conda_prefix("py-spy", "py-spy") / "bin/py-spy"
+    with tempfile.NamedTemporaryFile("r") as stacks, tempfile.TemporaryFile("w+") as log:
+        record = [py_spy, "record", "-p", str(pid), "-r", str(hz), "-d", str(seconds), *mode]
+        record += ["--subprocesses", "--format=raw", "-o", stacks.name]
+        usage = finish(subprocess.Popen(record, stdout=log, stderr=subprocess.DEVNULL))
+        log.seek(0)
+        errors = int(re.search(r"Errors: (\d+)", log.read())[1])
+        lines = (line.rsplit(" ", 1) for line in stacks)
+        return [(stack.split(";"), int(count)) for stack, count in lines], errors, usage
+
+
+def measure_py_spy(mode, command, hz, seconds):
+    """A sample is an attempt, whether or not it gave a stack."""
+    with running(command) as workload:
+        time.sleep(0.2)
+        stacks, errors, (cpu, peak) = run_py_spy(workload.pid, [mode], hz, seconds)
+    read = sum(count for _, count in stacks)
+    return Cost(read + errors, read / (read + errors), cpu, peak, mode)

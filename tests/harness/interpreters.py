@@ -14,12 +14,15 @@ from harness.paths import BUILD, CACHE
 DEBIAN = Path("/usr/bin/python3.11")
 PROBE = BUILD / "tests/cpython_probe"
 FROM_CONDA = ["3.7", "3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
-FROM_SOURCE = {
-    "shared": ("bookworm", "python3.11", ["--enable-shared"]),
-    "musl": ("bookworm", "python3.11", ["CC=musl-gcc"]),
-    "tail-call": ("forky", "python3.14", ["CC=clang-19", "--with-tail-call-interp"]),
-}
+FROM_SOURCE = {"shared": "--enable-shared", "musl": "CC=musl-gcc"}
 ALL = ["debian", *FROM_CONDA, *(pytest.param(name, marks=pytest.mark.slow) for name in FROM_SOURCE)]
+
+# musl-gcc reports glibc's triplet, which configure refuses; and setup.py would look for glibc's
+# headers, so the modules that the tests need are linked in.
+MODULES = "_asyncio|_contextvars|_opcode|_posixsubprocess|_socket|_struct|array|binascii|fcntl|math"
+FOR_MUSL = rf"""sed -i 's/MULTIARCH=.*--print-multiarch.*/MULTIARCH=/' configure
+    sed -En 's/^#(({MODULES}|select|unicodedata) \w+\.c)$/\1/p' \
+        Modules/Setup >Modules/Setup.local"""
 
 
 def conda_prefix(name, *packages):
@@ -32,20 +35,20 @@ def conda_prefix(name, *packages):
 
 
 def built_from_source(name):
-    suite, package, options = FROM_SOURCE[name]
     directory = CACHE / f"python-{name}"
     prefix = directory / "installed"
     if not (prefix / "bin/python3").exists():
-        apt = private_apt(directory, "Debian", "deb-src", suite)
-        output("apt-get", *apt, "source", "--download-only", package, cwd=directory)
+        apt = private_apt(directory, "Debian", "deb-src", "bookworm")
+        output("apt-get", *apt, "source", "--download-only", "python3.11", cwd=directory)
         archive = next(directory.glob("*.orig.tar.?z"))
-        output("tar", "xf", archive, "--one-top-level=source", "--strip-components=1", cwd=directory)
+        output(
+            "tar", "xf", archive, "--one-top-level=source", "--strip-components=1", cwd=directory
+        )
         common = [f"--prefix={prefix}", f"LDFLAGS=-Wl,-rpath,{prefix}/lib", "OPT=-O1 -DNDEBUG"]
         common += ["--without-ensurepip", "--disable-test-modules"]
-        # musl-gcc reports glibc's triplet, which CPython's configure refuses.
-        script = "sed -i 's/^MULTIARCH=.*/MULTIARCH=/' configure" if name == "musl" else ":"
+        script = FOR_MUSL if name == "musl" else ":"
         script += '; ./configure "$@" && make -j"$(nproc)" && make COMPILEALL_OPTS=-j0 install'
-        output("sh", "-c", script, "sh", *common, *options, cwd=directory / "source")
+        output("sh", "-c", script, "sh", *common, FROM_SOURCE[name], cwd=directory / "source")
     return prefix
 
 

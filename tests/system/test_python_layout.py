@@ -16,7 +16,7 @@ pytestmark = pytest.mark.parametrize("name", interpreters.ALL)
 def test_offsets_match_the_headers(name, build):
     python = interpreter(name)
     include = include_directory(python)
-    program = build("python/header_layout.c", "-w", f"-I{include}", f"-I{include}/internal")
+    program = build("python/header_layout.c", "-w", f"-I{include}", f"-idirafter{include}/internal")
     stated = {key: int(value) for key, value in map(str.split, output(program).splitlines())}
     ours = layout_of(python)
     unneeded = {key: 0 for key in ours.keys() - CONSTANTS}

@@ -99,11 +99,12 @@ def test_dead_processes_are_forgotten(start_exporter):
 
 
 def test_the_symbol_cache_is_bounded(exporter, spawn):
-    """A thousand new functions on the stack at once, with long names, over and over."""
+    """Five hundred new functions on the stack at once, with long names, over and over."""
     script = """if True:
         for round in range(10**6):
             text = "def f(n): return sum(range(40000)) if n == 0 else next_one[n - 1](n - 1)"
-            next_one = [exec(compile(text, "/" + "x" * 1000, "exec")) or f for _ in range(500)]
+            make = lambda: exec(compile(text, f"/{round:01000}", "exec"), globals()) or f
+            next_one = [make() for _ in range(500)]
             f(499)"""
     spawn(DEBIAN, "-c", script)
     wait_for(lambda: exporter.metrics()("memory_bytes", part="runtimes") > 7 << 20)

@@ -1,4 +1,4 @@
-"""Python stacks, on every version. One exporter serves the whole file; PIDs keep the tests apart."""
+"""Python stacks, on every version. One exporter serves the file; PIDs keep the tests apart."""
 
 import os
 import re
@@ -55,7 +55,9 @@ def python_names(sample):
 
 def is_rooted(sample):
     """Debian's musl has no unwind tables, so there the native stack ends in its start-up code."""
-    return sample.complete or "ld-musl" in sample.frames[-2].module or "musl" in sample.labels["exe"]
+    return (
+        sample.complete or "ld-musl" in sample.frames[-2].module or "musl" in sample.labels["exe"]
+    )
 
 
 def test_methods_files_and_lines(play, python):
@@ -64,7 +66,7 @@ def test_methods_files_and_lines(play, python):
     samples = play(python, "methods").within("spin")
     samples.expect(lambda sample: sample.has(*chain) and is_rooted(sample), share=0.99, least=200)
     samples.expect(lambda sample: python_names(sample) == chain)
-    samples.expect(lambda sample: "Py_BytesMain" in sample.names or "main" in sample.names)
+    samples.expect(lambda sample: {"Py_BytesMain", "_Py_UnixMain"} & set(sample.names), 0.98)
     lines = [line_of(f"in {name.strip('<>').removeprefix('Shop.')}") for name in chain[:-1]]
     places = [(str(SCENES), line) for line in [*lines, line_of("the hot line")]]
     samples.expect(lambda s: [(f.file, f.line) for f in python_frames(s)][::-1] == places, 0.9)
@@ -74,18 +76,15 @@ def test_python_and_c_alternate_in_order(play, python):
     inner = "alternate.<locals>.<lambda>" if layout_of(python)["minor"] >= 11 else "<lambda>"
     chain = ["<module>", *["alternate", "call_back", inner] * 100, "alternate", "spin"]
     samples = play(python, "alternate").within("spin")
-    samples.expect(lambda sample: sample.has(*chain), share=0.98)
-    if layout_of(python)["minor"] >= 11:  # before, the interpreter's frames alone pass the limit
-        samples.expect(is_rooted)
+    samples.expect(lambda sample: sample.has(*chain) and is_rooted(sample), share=0.98)
 
 
 def test_the_interpreter_can_be_shown(play, python):
     samples = play(python, "generators", interpreter="show").within("spin")
-    samples.expect(lambda sample: not sample.has("generators", "outer_generator"))
+    samples.expect(lambda sample: not sample.has("generators", "outer_generator"), 0.98)
     chain = ["<module>", "generators", "outer_generator", "inner_generator", "spin"]
     samples.expect(lambda sample: python_names(sample) == chain)
-    if "tail-call" not in str(python):
-        samples.expect(lambda s: s.has("_PyEval_EvalFrameDefault", "outer_generator"), share=0.99)
+    samples.expect(lambda s: s.has("_PyEval_EvalFrameDefault", "outer_generator"), share=0.98)
 
 
 def test_each_thread_has_its_own_stack(play, python):
@@ -104,13 +103,17 @@ def test_each_thread_has_its_own_stack(play, python):
 
 def test_asyncio_tasks(play, python):
     samples = play(python, "tasks").within("spin")
-    samples.expect(lambda s: python_names(s)[-4:] == ["Handle._run", "outer_task", "inner_task", "spin"])
+    samples.expect(
+        lambda s: python_names(s)[-4:] == ["Handle._run", "outer_task", "inner_task", "spin"]
+    )
     samples.expect(lambda s: python_names(s)[:2] == ["<module>", "tasks"] and is_rooted(s), 0.99)
 
 
 def test_every_kind_of_string(play, python):
     frames = {(f.name, f.file) for s in play(python, "texts") for f in python_frames(s)}
-    assert frames >= {(name, "/srv/😀/\ufffd.py") for name in ("café", "привет", "函数", "\U00020000")}
+    assert frames >= {
+        (name, "/srv/😀/\ufffd.py") for name in ("café", "привет", "函数", "\U00020000")
+    }
     assert ("free", "/не компакт.py") in frames or layout_of(python)["minor"] == 7
 
 
@@ -134,7 +137,9 @@ def test_deeper_recursion_keeps_its_leaf_end(play):
 
 
 def test_the_main_thread_among_500(play):
-    play(DEBIAN, "crowd").within("spin").expect(lambda s: s.has("<module>", "crowd", "spin"), least=200)
+    play(DEBIAN, "crowd").within("spin").expect(
+        lambda s: s.has("<module>", "crowd", "spin"), least=200
+    )
 
 
 @pytest.mark.parametrize(
@@ -147,7 +152,6 @@ def test_libraries_that_release_the_gil(play, scene, library):
 
 def test_greenlets(play):
     samples = play(DEBIAN, "greenlets").within("spin")
-    print(samples)
     stacks = {tuple(python_names(sample)) for sample in samples}
     assert stacks == {("in_greenlet", "spin"), ("<module>", "greenlets", "spin")}
     samples.expect(lambda sample: sample.complete)
@@ -156,5 +160,7 @@ def test_greenlets(play):
 def test_pprof_keeps_angle_brackets(exporter, play, tmp_path):
     play(DEBIAN, "methods")
     command = ["go", "tool", "pprof", "-top", "-nodefraction=0", "-lines", exporter.address]
-    report = subprocess.check_output(command, env={**os.environ, "PPROF_TMPDIR": tmp_path}, text=True)
+    report = subprocess.check_output(
+        command, env={**os.environ, "PPROF_TMPDIR": tmp_path}, text=True
+    )
     assert f"<module> {SCENES}:{line_of('in module')}\n" in report

@@ -45,8 +45,9 @@ static void append_text(GString *out, struct cursor text, size_t width)
         if (character >= 0xdc80 && character <= 0xdcff)
             g_string_append_c(out, (char)character);
         else
-            g_string_append_unichar(
-                out, character && g_unichar_validate(character) ? character : REPLACEMENT_CHARACTER);
+            g_string_append_unichar(out, character && g_unichar_validate(character)
+                                             ? character
+                                             : REPLACEMENT_CHARACTER);
     }
 }
 
@@ -70,7 +71,8 @@ static struct python_code *decode(const struct python_code_record *record)
     append_text(text, file, record->file_width);
     size_t text_size = text->len + 1;
 
-    struct python_code *code = g_atomic_rc_box_alloc(sizeof *code + text_size + record->lines_bytes);
+    struct python_code *code =
+        g_atomic_rc_box_alloc(sizeof *code + text_size + record->lines_bytes);
     char *strings = memcpy(code + 1, text->str, text_size);
     *code = (struct python_code){
         .name = strings,

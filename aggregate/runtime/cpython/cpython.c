@@ -91,8 +91,9 @@ static uint64_t variable_address(const struct code_region *program,
 
 static struct python_interpreter describe(const struct python_layout *layout)
 {
-    uint32_t frame = MAX(MAX(layout->frame_previous, layout->frame_code),
-                         MAX(layout->frame_instruction, MAX(layout->frame_entry, layout->frame_copy)));
+    uint32_t frame =
+        MAX(MAX(layout->frame_previous, layout->frame_code),
+            MAX(layout->frame_instruction, MAX(layout->frame_entry, layout->frame_copy)));
     uint32_t code = MAX(MAX(layout->code_name, layout->code_file),
                         MAX(layout->code_lines, layout->code_copies));
     return (struct python_interpreter){
@@ -117,8 +118,8 @@ static struct runtime_attachment *attach(void *state, const struct process_memor
     interpreter.code_type_address = variable_address(&program, region, "PyCode_Type");
     binary_unref(program.binary);
 
-    struct attachment attachment = {{.clear = detach}, state,
-                                    program_key(stat.code_start, stat.code_end, stat.initial_sp)};
+    struct attachment attachment = {
+        {.clear = detach}, state, program_key(stat.code_start, stat.code_end, stat.initial_sp)};
     if (!interpreter.runtime_address || !interpreter.code_type_address ||
         !count_attachment(state, attachment.program_key, &interpreter))
         return NULL;
@@ -156,7 +157,8 @@ static bool read_frames(struct cpython *cpython, const struct sample_record *rec
     return true;
 }
 
-static void read_stack(void *state, const struct runtime_sample *sample, struct runtime_stack *stack)
+static void read_stack(void *state, const struct runtime_sample *sample,
+                       struct runtime_stack *stack)
 {
     struct cpython *cpython = state;
     enum python_error error = sample->record->runtime_error;

@@ -40,7 +40,7 @@ static bool is_loop(const struct placed_frame *frame)
  * begun its frame yet, or be done with it; a greenlet lacks the frames of the outer calls. */
 static bool place_by_loops(struct runtime_stack *stack, const struct native_stack *native)
 {
-    size_t loops[MAX_STACK_DEPTH];
+    size_t loops[MAX_NATIVE_DEPTH];
     size_t count = 0;
     for (size_t i = 0; i < native->depth; i++)
         if (is_loop(&native->frames[i]))

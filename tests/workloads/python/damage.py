@@ -1,4 +1,4 @@
-"""damage.py LIBRARY LAYOUT REASON: hides from the profiler what it needs, so that it reports REASON."""
+"""damage.py LIBRARY LAYOUT REASON: hides what the profiler needs, so that it reports REASON."""
 
 import ctypes
 import json
@@ -24,7 +24,8 @@ class Victim:
             return
         frame = id(sys._getframe())
         address = {
-            "thread_state": word(thread + layout["thread_interpreter"]) + layout["interpreter_next"],
+            "thread_state": word(thread + layout["thread_interpreter"])
+            + layout["interpreter_next"],
             "top_frame": thread + layout["thread_frame"],
             "frame_code": frame + layout["frame_code"],
             "frame_prev": frame + layout["frame_previous"],

@@ -1,4 +1,5 @@
-/* embedder LIBRARY SECONDS SCRIPT: waits, and only then loads CPython and runs the script's text. */
+/* embedder LIBRARY SECONDS SCRIPT: waits, and only then loads CPython and runs the script's text.
+ */
 #include <dlfcn.h>
 #include <unistd.h>
 

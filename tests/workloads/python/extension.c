@@ -24,10 +24,8 @@ PyMODINIT_FUNC PyInit_extension(void)
     static PyMethodDef methods[] = {{"call_back", call_back, METH_O, NULL},
                                     {"spin_without_gil", spin_without_gil, METH_O, NULL},
                                     {NULL, NULL, 0, NULL}};
-    static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
-                                     .m_name = "extension",
-                                     .m_size = -1,
-                                     .m_methods = methods};
+    static PyModuleDef definition = {
+        .m_base = PyModuleDef_HEAD_INIT, .m_name = "extension", .m_size = -1, .m_methods = methods};
     PyObject *module = PyModule_Create(&definition);
 #ifdef Py_GIL_DISABLED
     PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);

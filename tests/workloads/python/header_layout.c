@@ -2,6 +2,7 @@
 #define Py_BUILD_CORE
 #include <Python.h>
 #include <frameobject.h>
+#include <stddef.h>
 
 #define MINOR PY_MINOR_VERSION
 
@@ -122,7 +123,8 @@ static void print_objects(void)
     text.state.kind = text.state.compact = text.state.ascii = 1;
     unsigned state = 0;
     memcpy(&state, (char *)&text.length + 16, sizeof state);
-    VALUE(text_kind_shift, state >> __builtin_ctz(state) == (1 | 8 | 16) ? __builtin_ctz(state) : -1);
+    VALUE(text_kind_shift,
+          state >> __builtin_ctz(state) == (1 | 8 | 16) ? __builtin_ctz(state) : -1);
 }
 
 int main(void)

@@ -1,4 +1,4 @@
-"""Prints the line table of each code object in some standard modules, and CPython's reading of it."""
+"""Prints the line table of each code object in some modules, and CPython's reading of it."""
 
 import base64
 import dis
