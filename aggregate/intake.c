@@ -83,7 +83,7 @@ void intake_free(struct intake *intake)
     if (!intake)
         return;
     for (unsigned cpu = 0; cpu < intake->cpu_count; cpu++)
-        g_free(intake->stacks[cpu]);
+        stack_copy_free(intake->stacks[cpu]);
     g_array_unref(intake->newcomers);
     g_ptr_array_unref(intake->to_inspect);
     repeats_free(intake->repeats);
@@ -108,7 +108,8 @@ static void take_sample(struct intake *intake, const struct sample_record *recor
     struct stack_copy *stack = g_steal_pointer(&intake->stacks[record->header.cpu]);
     struct process *process = process_at(intake, record->pid, record->time_ns);
     if (!sample_is_handover(record))
-        g_clear_pointer(&stack, g_free); /* the ring had no room for the sample that it was for */
+        g_clear_pointer(&stack,
+                        stack_copy_free); /* the ring had no room for the sample that it was for */
     struct sample *sample = sample_new(record, size, process, stack);
     if (sample_is_handover(record))
         intake->counters->handovers++;
@@ -137,8 +138,8 @@ void intake_record(struct intake *intake, const struct record_header *record, si
         take_sample(intake, (const void *)record, size);
         break;
     case RECORD_HANDOVER:
-        g_clear_pointer(stack, g_free);
-        if (intake->counters->queue_bytes + stack_copy_bytes(handover) <= MAX_QUEUE_BYTES)
+        g_clear_pointer(stack, stack_copy_free);
+        if (intake->counters->queue_bytes <= MAX_QUEUE_BYTES)
             *stack = stack_copy_new(handover);
         break;
     case RECORD_STACK_PAGE:

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "aggregate/binary/demangle.h"
+#include "aggregate/process/debug_file.h"
 
 struct frame_key native_frame_key(const struct placed_frame *frame)
 {
@@ -28,8 +29,28 @@ static void describe_module(const struct placed_frame *frame, const struct proce
     };
 }
 
+/* With the binary's lock. If it finds no name, `*function_offset` may still be set. */
+static void read_name(struct binary *binary, struct frame_name *name, uint64_t *function_offset)
+{
+    uint64_t address = 0;
+    name->module.has_lines = binary_go(binary);
+    if (elf_file_code_address(binary->elf, name->address, &address))
+        go_table_lines(binary_go(binary), address, &name->lines);
+    name->source = SOURCE_GO;
+    if (name->lines.count)
+        return;
+
+    char *symbol = binary_symbol(binary, name->address, function_offset);
+    name->source = SOURCE_SYMBOL_TABLE;
+    if (symbol) {
+        char *demangled = demangle(symbol);
+        source_lines_add(&name->lines,
+                         (struct source_line){demangled ? demangled : g_strdup(symbol), symbol});
+    }
+}
+
 bool native_frame_name(const struct placed_frame *frame, const struct process_memory *memory,
-                       struct frame_name *name)
+                       const GPtrArray *debug_directories, struct frame_name *name)
 {
     struct binary *binary = frame->region->binary;
     uint64_t function_offset = name->address = frame_file_offset(frame);
@@ -37,19 +58,19 @@ bool native_frame_name(const struct placed_frame *frame, const struct process_me
 
     bool is_readable = binary && binary_lock(binary);
     if (is_readable) {
+        if (!binary->has_sought_debug_file)
+            binary->debug_file = debug_file_find(binary->elf, name->module.path,
+                                                 &memory->process->lineage, debug_directories);
+        binary->has_sought_debug_file = true;
         if (binary_is_unchanged(binary))
-            name->system_name = binary_symbol(binary, name->address, &function_offset);
+            read_name(binary, name, &function_offset);
         binary_unlock(binary);
     }
-    if (name->system_name) {
-        name->source = SOURCE_SYMBOL_TABLE;
-        name->name = demangle(name->system_name);
-        if (!name->name)
-            name->name = g_strdup(name->system_name);
-    } else {
+    if (!name->lines.count) {
         g_autofree char *file_name = g_path_get_basename(name->module.path);
+        char *text = g_strdup_printf("%s+0x%" PRIx64, file_name, function_offset);
         name->source = SOURCE_NONE;
-        name->name = g_strdup_printf("%s+0x%" PRIx64, file_name, function_offset);
+        source_lines_add(&name->lines, (struct source_line){.name = text});
     }
     return is_readable || !binary;
 }

@@ -8,4 +8,4 @@ struct frame_key native_frame_key(const struct placed_frame *frame);
 
 /* False if the file could not be read just now, so that the name is a makeshift. Reads. */
 bool native_frame_name(const struct placed_frame *frame, const struct process_memory *memory,
-                       struct frame_name *name);
+                       const GPtrArray *debug_directories, struct frame_name *name);

@@ -91,10 +91,13 @@ static void run_sample(struct job *generic)
     unwind(pipeline, job->sample, &native);
 
     struct runtime_stack runtime;
-    runtimes_read_stack(pipeline->runtimes, record, job->count, &native, &runtime);
+    int64_t time_ns = MAX((int64_t)record->time_ns, job->window.from_ns);
+    runtimes_read_stack(pipeline->runtimes,
+                        (struct runtime_sample){record, job->count, time_ns, &native}, &runtime);
 
     struct stack_builder builder;
-    stack_builder_build(&builder, pipeline->kernel, record, &native, &runtime);
+    struct name_sources sources = {pipeline->kernel, pipeline->options.debug_directories};
+    stack_builder_build(&builder, sources, record, &native, &runtime);
     struct store_sample stored = {.window = job->window,
                                   .count = job->count,
                                   .frames = builder.keys,

@@ -16,6 +16,7 @@
 
 struct pipeline_options {
     bool label_tid, label_thread, label_cpu;
+    GPtrArray *debug_directories;
     int64_t retention_ns;
     size_t memory_limit_bytes;
 };

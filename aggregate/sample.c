@@ -10,7 +10,7 @@ struct sample *sample_new(const struct sample_record *record, size_t size, struc
     sample->bytes = bytes;
     memcpy((char *)sample + offsetof(struct sample, record), record, size);
     if (stack) {
-        sample->bytes += sizeof *stack + (stack->end - stack->begin);
+        sample->bytes += stack->size;
         stack->end = MIN(stack->end, record->copied_until);
     }
     return sample;
@@ -25,7 +25,7 @@ static void clear(void *data)
 {
     struct sample *sample = data;
     process_snapshot_clear(&sample->snapshot);
-    g_free(sample->stack);
+    stack_copy_free(sample->stack);
 }
 
 void sample_unref(struct sample *sample)

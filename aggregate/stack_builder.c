@@ -29,7 +29,7 @@ static void add_kernel_frames(struct stack_builder *builder, const struct sample
 {
     for (size_t i = 0; i < sample->kernel_depth; i++) {
         uint64_t address = sample->words[i] - (i > 0); /* all but the first are return addresses */
-        add(builder, kernel_frame_key(builder->kernel, address, (int64_t)sample->time_ns),
+        add(builder, kernel_frame_key(builder->sources.kernel, address, (int64_t)sample->time_ns),
             (struct frame_origin){ORIGIN_KERNEL, NULL});
     }
 }
@@ -50,10 +50,13 @@ static void add_user_frames(struct stack_builder *builder, const struct native_s
     bool has_room = builder->depth + native->depth + runtime->depth < MAX_STACK_DEPTH;
     const struct runtime_frame *next = runtime->frames;
     for (size_t i = 0; i <= native->depth; i++) {
-        for (; next < runtime->frames + runtime->depth && next->caller <= i; next++)
+        bool is_replaced = false;
+        for (; next < runtime->frames + runtime->depth && next->caller <= i; next++) {
             add(builder, next->key, (struct frame_origin){ORIGIN_RUNTIME, next});
-        if (i == native->depth)
-            break;
+            is_replaced = next->replaces_caller;
+        }
+        if (i == native->depth || is_replaced)
+            continue;
         const struct placed_frame *frame = &native->frames[i];
         if (!runtime->depth || !runtime->is_interpreter[i]) {
             add_native_frame(builder, frame);
@@ -79,11 +82,11 @@ static void add_root(struct stack_builder *builder, const struct sample_record *
                                                            : failure_markers[builder->failure]);
 }
 
-void stack_builder_build(struct stack_builder *builder, struct kernel_names *kernel,
+void stack_builder_build(struct stack_builder *builder, struct name_sources sources,
                          const struct sample_record *sample, const struct native_stack *native,
                          const struct runtime_stack *runtime)
 {
-    builder->kernel = kernel;
+    builder->sources = sources;
     builder->runtime = runtime;
     builder->memory = native->memory;
     builder->outcome = native->state;
@@ -100,11 +103,12 @@ void stack_builder_name(void *context, size_t index, struct frame_key *key, stru
     const struct frame_origin *origin = &builder->origins[index];
     switch (origin->kind) {
     case ORIGIN_MARKER:
-        *name = (struct frame_name){
-            .source = SOURCE_MARKER, .module.path = "[none]", .name = g_strdup(origin->subject)};
+        name->source = SOURCE_MARKER;
+        name->module.path = "[none]";
+        source_lines_add(&name->lines, (struct source_line){.name = g_strdup(origin->subject)});
         break;
     case ORIGIN_KERNEL:
-        kernel_frame_name(builder->kernel, key->position, name);
+        kernel_frame_name(builder->sources.kernel, key->position, name);
         break;
     case ORIGIN_RUNTIME:
         builder->runtime->type->name_frame(origin->subject, name);
@@ -112,7 +116,8 @@ void stack_builder_name(void *context, size_t index, struct frame_key *key, stru
     case ORIGIN_NATIVE:
     case ORIGIN_INTERPRETER:
         name->is_interpreter = origin->kind == ORIGIN_INTERPRETER;
-        if (!native_frame_name(origin->subject, builder->memory, name))
+        if (!native_frame_name(origin->subject, builder->memory, builder->sources.debug_directories,
+                               name))
             key->space = ~key->space;
         break;
     }

@@ -6,8 +6,13 @@
 #include "aggregate/runtime/runtime.h"
 #include "aggregate/store/store.h"
 
-struct stack_builder {
+struct name_sources {
     struct kernel_names *kernel;
+    const GPtrArray *debug_directories;
+};
+
+struct stack_builder {
+    struct name_sources sources;
     const struct process_memory *memory;
     const struct runtime_stack *runtime;
     enum walk_state outcome;
@@ -26,7 +31,7 @@ struct stack_builder {
     } origins[MAX_STACK_DEPTH];
 };
 
-void stack_builder_build(struct stack_builder *builder, struct kernel_names *kernel,
+void stack_builder_build(struct stack_builder *builder, struct name_sources sources,
                          const struct sample_record *sample, const struct native_stack *native,
                          const struct runtime_stack *runtime);
 

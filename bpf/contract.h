@@ -19,7 +19,8 @@
 /* What a process runs besides native code. */
 #define RUNTIMES(X)                                                                                \
     X(NATIVE, native)                                                                              \
-    X(CPYTHON, cpython)
+    X(CPYTHON, cpython)                                                                            \
+    X(JIT, jit)
 
 enum runtime_id {
 #define X(constant, name) RUNTIME_##constant,
@@ -114,6 +115,7 @@ struct record_header {
 
 #define STACK_PAGE_BYTES 4096ULL
 #define MAX_STACK_COPY_BYTES (512 * 1024ULL)
+#define MAX_CHAIN_PAGES 64 /* outside that range, that frame pointers lead to */
 
 struct handover_record {
     struct record_header header;

@@ -124,7 +124,7 @@ __noinline int walk_python_stack(uint64_t program)
     if (!python)
         return 0;
     python->target = *interpreter;
-    python->last_file = 0;
+    python->walk_salt = hash_mix(python->walk_salt, 1);
     scratch->sample.runtime = RUNTIME_CPYTHON;
     find_top_frame();
     if (walk_python_frames())

@@ -95,17 +95,17 @@ __noinline int hash_code(void)
     if (serial)
         return PYTHON_OK;
 
-    if (file != python->last_file) {
-        python->hash = 0;
-        if (!hash_text(python, file))
-            return PYTHON_FILE_NAME;
-        python->last_file = file;
-        python->last_file_hash = python->hash;
+    /* Code of the same name may differ in its lines. In 3.11 it states its own size. Before, the
+     * table's size and first bytes tell: every bytes object is allocated at least that long. */
+    if (layout->code_bytecode) {
+        python->hash = hash_mix(hash, field(python->code_bytes, layout->bytes_size));
+    } else {
+        unwind_read(NULL, lines + layout->bytes_size, python->words, 4 * sizeof(uint64_t));
+        hash = hash_mix(hash_mix(hash, python->words[0]), python->words[2]);
+        python->hash = hash_mix(hash, python->words[3]);
     }
-    /* The table's size and first bytes: every bytes object is allocated at least that long. */
-    unwind_read(NULL, lines + layout->bytes_size, python->words, 4 * sizeof(uint64_t));
-    hash = hash_mix(hash_mix(hash, python->last_file_hash), python->words[0]);
-    python->hash = hash_mix(hash_mix(hash, python->words[2]), python->words[3]);
+    if (!hash_text(python, file))
+        return PYTHON_FILE_NAME;
     return hash_text(python, name) ? PYTHON_OK : PYTHON_NAME;
 }
 

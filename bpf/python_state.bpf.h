@@ -21,7 +21,10 @@ struct python_scratch {
     uint64_t interpreter, thread; /* how far the search has got */
     bool has_idle_state;
     uint64_t frame, cframe;
-    uint64_t last_file, last_file_hash;
+    uint64_t walk_salt;
+    struct text_hash {
+        uint64_t key, hash;
+    } text_hashes[32];   /* within one walk, files and functions recur */
     uint64_t class_name; /* a C string, or 0 */
     uint64_t hash;
     struct python_text text;
@@ -95,11 +98,21 @@ __noinline int hash_words(uint64_t bytes)
     return 1;
 }
 
-/* Inlined, since calls may nest only eight deep. */
+/* Mixes a string into python->hash. Inlined, since calls may nest only eight deep. */
 static __always_inline bool hash_text(struct python_scratch *python, uint64_t object)
 {
-    return locate_text(object, PYTHON_MAX_FILE_BYTES) &&
-           read_at_most(python->words, python->text.bytes, PYTHON_MAX_FILE_BYTES,
-                        python->text.address) &&
-           hash_words(python->text.bytes);
+    uint64_t key = hash_mix(python->walk_salt, object);
+    struct text_hash *known = &python->text_hashes[key % 32];
+    uint64_t hash = python->hash;
+    if (known->key != key) {
+        python->hash = 0;
+        if (!locate_text(object, PYTHON_MAX_FILE_BYTES) ||
+            !read_at_most(python->words, python->text.bytes, PYTHON_MAX_FILE_BYTES,
+                          python->text.address) ||
+            !hash_words(python->text.bytes))
+            return false;
+        *known = (struct text_hash){key, python->hash};
+    }
+    python->hash = hash_mix(hash, known->hash);
+    return true;
 }

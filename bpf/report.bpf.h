@@ -75,6 +75,30 @@ static __always_inline uint64_t live_stack_bytes(const struct scratch *scratch, 
                                         : MAX_STACK_COPY_BYTES;
 }
 
+/* Go calls its runtime, C and the vDSO on another stack, and a goroutine's has no known end. But
+ * its frame pointers lead through all of them, so each page that they touch is sent too. */
+__noinline int send_next_frames_page(void)
+{
+    struct scratch *scratch = this_scratch();
+    if (!scratch)
+        return 0;
+    uint64_t fp = scratch->chain.fp;
+    if (fp % 8 || !unwind_read(NULL, fp, &scratch->chain.fp, sizeof fp))
+        return 0;
+    for (uint64_t word = 0; word < 2; word++) {
+        uint64_t page = (fp + 8 * word) & ~(STACK_PAGE_BYTES - 1);
+        if (page == scratch->chain.last_page ||
+            (page >= scratch->chain.copy_begin && page < scratch->sample.copied_until))
+            continue;
+        if (++scratch->chain.pages > MAX_CHAIN_PAGES || !send_stack_page(page))
+            return 0;
+        scratch->chain.last_page = page;
+    }
+    return scratch->chain.fp != fp;
+}
+
+DEFINE_LOOP(send_frame_pages, send_next_frames_page)
+
 __noinline int hand_over(void)
 {
     struct scratch *scratch = this_scratch();
@@ -91,6 +115,7 @@ __noinline int hand_over(void)
     __builtin_memcpy(handover->registers, scratch->cursor.registers, sizeof handover->registers);
     handover->stack_begin = address;
     handover->stack_end = end;
+    scratch->chain.copy_begin = address;
     bpf_ringbuf_submit(handover, BPF_RB_NO_WAKEUP);
 
 #pragma nounroll
@@ -100,6 +125,9 @@ __noinline int hand_over(void)
         address += STACK_PAGE_BYTES;
     }
     sample->copied_until = address;
+    scratch->chain.fp = scratch->cursor.registers[ARCH_FP];
+    scratch->chain.last_page = scratch->chain.pages = 0;
+    send_frame_pages();
     sample->files_digest = scratch->restart_digest;
     scratch->word_count -= 2 * (sample->native_depth - scratch->restart_depth);
     sample->native_depth = (uint16_t)scratch->restart_depth;

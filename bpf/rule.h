@@ -12,6 +12,7 @@ enum rule_kind {
     RULE_HOST,          /* only user space can take this step */
     RULE_TABLE,         /* as the fields of struct unwind_rule say */
     RULE_PLT,           /* the same, plus one word from byte cfa_addend of each 16-byte stub on */
+    RULE_SWITCH,        /* as RULE_TABLE, but the caller is on another stack */
     RULE_SIGNAL,        /* the caller's registers are in a signal context */
     RULE_ROOT,          /* there is no caller */
     RULE_FRAME_POINTER, /* the code has no rule, for the reason in `failure` */

@@ -21,6 +21,9 @@ struct scratch {
     /* A hand-over restarts from the last interrupted frame, whose registers the cursor keeps. */
     uint64_t restart_digest;
     uint64_t restart_depth;
+    struct {
+        uint64_t fp, copy_begin, last_page, pages;
+    } chain;
     union {
         struct sample_record sample;
         uint8_t sample_bytes[sizeof(struct sample_record) + SAMPLE_WORDS * sizeof(uint64_t)];

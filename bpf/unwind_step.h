@@ -139,7 +139,8 @@ UNWIND_INLINE enum unwind_result unwind_by_table(struct unwind_cursor *cursor,
     } else if (rule->kind == RULE_PLT && (int16_t)(cursor->pc % 16) >= rule->cfa_addend) {
         cfa += sizeof cfa;
     }
-    uint8_t failure = unwind_check_cfa(cursor, cfa, rule->cfa_indirect);
+    uint8_t failure =
+        unwind_check_cfa(cursor, cfa, rule->cfa_indirect || rule->kind == RULE_SWITCH);
     if (failure)
         return unwind_fail(cursor, failure);
 
@@ -197,6 +198,7 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor,
     switch (rule->kind) {
     case RULE_TABLE:
     case RULE_PLT:
+    case RULE_SWITCH:
         return unwind_by_table(cursor, rule, memory);
     case RULE_FRAME_POINTER:
         return unwind_by_frame_pointer(cursor, rule->failure, memory);

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/vfs.h>
 
+#include "aggregate/process/debug_file.h"
 #include "bpf/error.h"
 #include "exporter/listener.h"
 #include "exporter/quantity.h"
@@ -123,6 +124,14 @@ static bool set_memory_limit(struct options *options, const char *value, GError 
            (*limit >= MIN_MEMORY_LIMIT_BYTES || FAIL(error, "'%s' is less than 32MiB", value));
 }
 
+static bool add_debug_directory(struct options *options, const char *value, GError **error)
+{
+    g_ptr_array_add(options->collector.pipeline.debug_directories,
+                    g_canonicalize_filename(value, NULL));
+    return g_str_equal(value, DEFAULT_DEBUG_DIRECTORY) || g_file_test(value, G_FILE_TEST_IS_DIR) ||
+           FAIL(error, "'%s' is not a directory", value);
+}
+
 static bool set_log_level(struct options *options, const char *value, GError **error)
 {
     static const struct {
@@ -169,6 +178,8 @@ static const struct flag {
     {"history.retention", "DURATION", "1h", set_retention, "How far back profiles reach"},
     {"memory.limit", "SIZE", "256MiB", set_memory_limit,
      "Shed caches and old history to stay within this"},
+    {"symbols.debug-dir", "DIRECTORY", DEFAULT_DEBUG_DIRECTORY, add_debug_directory,
+     "Where this host keeps debug files; repeatable"},
     {"log.level", "LEVEL", "info", set_log_level, "debug, info, warn or error"},
     {"version", NULL, NULL, ask_for_version, "Show the version"},
 };
@@ -241,6 +252,7 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
         .collector.sampler = {.pids = g_array_new(false, false, sizeof(uint32_t)),
                               .cgroups = g_ptr_array_new_with_free_func(g_free),
                               .comms = g_ptr_array_new_with_free_func(g_free)},
+        .collector.pipeline.debug_directories = g_ptr_array_new_with_free_func(g_free),
         .http.addresses = g_array_new(false, false, sizeof(struct listen_address)),
     };
     struct parser parser = {options};
@@ -258,5 +270,6 @@ void options_clear(struct options *options)
     g_array_unref(options->collector.sampler.pids);
     g_ptr_array_unref(options->collector.sampler.cgroups);
     g_ptr_array_unref(options->collector.sampler.comms);
+    g_ptr_array_unref(options->collector.pipeline.debug_directories);
     g_array_unref(options->http.addresses);
 }

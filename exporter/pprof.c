@@ -92,7 +92,8 @@ static uint64_t write_module(struct writer *writer, uint32_t id)
         mapping.filename = write_string(writer, module->path);
         mapping.build_id = write_string(writer, module->build_id);
         mapping.has_functions = true; /* or pprof would ask us for symbols, and fail */
-        mapping.has_filenames = mapping.has_line_numbers = (int)module->has_lines;
+        mapping.has_filenames = mapping.has_line_numbers = mapping.has_inline_frames =
+            (int)module->has_lines;
         EMIT_ONE(writer, mapping, &mapping);
     }
     return writer->modules.by_id[id];
@@ -117,16 +118,21 @@ static uint64_t write_frame(struct writer *writer, uint32_t id)
 {
     if (assign_number(&writer->frames, id)) {
         const struct frame *frame = catalog_frame(writer->catalog, id);
-        Pprof__Line line = PPROF__LINE__INIT;
-        Pprof__Line *lines = &line;
-        line.function_id = write_function(writer, frame->function);
-        line.line = frame->line;
+        Pprof__Line lines[MAX_INLINE_DEPTH];
+        Pprof__Line *pointers[MAX_INLINE_DEPTH];
         Pprof__Location location = PPROF__LOCATION__INIT;
+        for (uint32_t next = frame->line; next; location.n_line++) {
+            const struct line *stored = catalog_line(writer->catalog, next);
+            Pprof__Line *line = pointers[location.n_line] = &lines[location.n_line];
+            pprof__line__init(line);
+            line->function_id = write_function(writer, stored->function);
+            line->line = stored->number;
+            next = stored->caller;
+        }
         location.id = writer->frames.by_id[id];
         location.mapping_id = write_module(writer, frame->module);
         location.address = frame->address;
-        location.n_line = 1;
-        location.line = &lines;
+        location.line = pointers;
         EMIT_ONE(writer, location, &location);
     }
     return writer->frames.by_id[id];

@@ -21,4 +21,6 @@ foreach name : [
   test(name, program, timeout: 120)
 endforeach
 
-executable('cpython_probe', 'tools/cpython_probe.c', dependencies: [aggregate, cmocka])
+foreach name : ['cpython_probe', 'go_probe']
+  executable(name, 'tools/@0@.c'.format(name), dependencies: [aggregate, cmocka])
+endforeach

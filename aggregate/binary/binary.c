@@ -34,7 +34,10 @@ static void clear(void *data)
     struct binary *binary = data;
     g_free(binary->runtime_file);
     cfi_table_free(binary->cfi);
+    go_table_free(binary->go);
     symbol_table_free(binary->symbols);
+    symbol_table_free(binary->debug_symbols);
+    elf_file_free(binary->debug_file);
     elf_file_free(binary->elf);
 }
 
@@ -65,15 +68,24 @@ bool binary_lock(struct binary *binary)
 void binary_unlock(struct binary *binary)
 {
     binary->table_bytes = (binary->cfi ? cfi_table_bytes(binary->cfi) : 0) +
-                          (binary->symbols ? symbol_table_bytes(binary->symbols) : 0);
+                          (binary->symbols ? symbol_table_bytes(binary->symbols) : 0) +
+                          (binary->debug_symbols ? symbol_table_bytes(binary->debug_symbols) : 0);
     io_lock_release(&binary->lock);
 }
 
 struct cfi_table *binary_cfi(struct binary *binary)
 {
-    if (!binary->cfi)
+    if (!binary->cfi) {
         binary->cfi = cfi_table_new(binary->elf);
+        binary->go = go_table_new(binary->elf);
+    }
     return binary->cfi;
+}
+
+struct go_table *binary_go(struct binary *binary)
+{
+    binary_cfi(binary);
+    return binary->go;
 }
 
 enum unwind_failure binary_row_at(struct binary *binary, uint64_t offset,
@@ -86,15 +98,27 @@ enum unwind_failure binary_row_at(struct binary *binary, uint64_t offset,
     return failure ? failure : cfi_row_at(function, address, row);
 }
 
+/* MiniDebugInfo leaves out what the file itself exports, so both are searched. */
+static char *find_symbol(struct binary *binary, uint64_t address, struct function_bound bound)
+{
+    if (binary->debug_file && !binary->debug_symbols)
+        binary->debug_symbols = symbol_table_new(binary->debug_file);
+    char *symbol =
+        binary->debug_symbols ? symbol_table_find(binary->debug_symbols, address, bound) : NULL;
+    if (symbol)
+        return symbol;
+    if (!binary->symbols)
+        binary->symbols = symbol_table_new(binary->elf);
+    return symbol_table_find(binary->symbols, address, bound);
+}
+
 char *binary_symbol(struct binary *binary, uint64_t offset, uint64_t *function_offset)
 {
     uint64_t address = 0;
     *function_offset = offset;
     if (!elf_file_code_address(binary->elf, offset, &address))
         return NULL;
-    if (!binary->symbols)
-        binary->symbols = symbol_table_new(binary->elf);
-    char *symbol = symbol_table_find(binary->symbols, address, (struct function_bound){address, 1});
+    char *symbol = find_symbol(binary, address, (struct function_bound){address, true});
     if (symbol)
         return symbol;
 
@@ -105,5 +129,5 @@ char *binary_symbol(struct binary *binary, uint64_t offset, uint64_t *function_o
     bound.earliest = MAX(function.begin, section ? section->header.sh_addr : 0);
     if (bound.is_exact)
         *function_offset -= address - function.begin;
-    return symbol_table_find(binary->symbols, address, bound);
+    return find_symbol(binary, address, bound);
 }

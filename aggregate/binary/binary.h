@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "aggregate/binary/cfi_table.h"
+#include "aggregate/binary/go_table.h"
 #include "aggregate/binary/symbol_table.h"
 #include "aggregate/io_lock.h"
 
@@ -18,7 +19,11 @@ struct binary {
 
     struct io_lock lock;
     struct cfi_table *cfi;
+    struct go_table *go; /* looked for along with `cfi` */
     struct symbol_table *symbols;
+    bool has_sought_debug_file;
+    struct elf_file *debug_file; /* set by whoever knows where to look; may be NULL */
+    struct symbol_table *debug_symbols;
     _Atomic size_t table_bytes;
 
     /* Set once, by aggregate/runtime; freed with g_free(). */
@@ -38,6 +43,7 @@ void binary_unlock(struct binary *binary);
 
 /* The rest needs the lock. Each takes an offset in the file. */
 struct cfi_table *binary_cfi(struct binary *binary);
+struct go_table *binary_go(struct binary *binary); /* NULL if it is not Go */
 enum unwind_failure binary_row_at(struct binary *binary, uint64_t offset,
                                   struct cfi_function *function, struct cfi_row *row);
 

@@ -138,6 +138,8 @@ struct unwind_rule rule_from_row(const struct cfi_row *row, const struct cfi_com
 
 struct compilation {
     const struct elf_file *file;
+    struct cfi_table *cfi;
+    struct go_table *go;
     uint64_t next, end;         /* the offsets still to cover */
     uint64_t address_to_offset; /* in the current segment */
     const struct cfi_common *common;
@@ -186,10 +188,12 @@ static void cover_gap(struct compilation *job, const GElf_Phdr *segment,
     uint64_t address = job->next - job->address_to_offset;
     uint64_t end = gap->end;
     struct unwind_rule stub;
-    if (machine_code_plt_rule(job->file, address, &end, &stub)) {
+    if (go_table_rule(job->go, address, &end, &stub) ||
+        machine_code_plt_rule(job->file, address, &end, &stub)) {
         cover(job, offset_until(job, MIN(end, gap->end)), stub);
         return;
     }
+    end = MIN(end, go_table_start_after(job->go, address));
     /* A gap can reach from _fini into the PLT. Stubs are aligned to 16 bytes. */
     const struct elf_section *section = elf_file_section_at(job->file, address);
     if (job->file->sections->len)
@@ -215,8 +219,7 @@ static void cover_gap(struct compilation *job, const GElf_Phdr *segment,
     cover(job, until, frame_pointer_rule(why));
 }
 
-static void cover_segment(struct compilation *job, struct cfi_table *table,
-                          const GElf_Phdr *segment)
+static void cover_segment(struct compilation *job, const GElf_Phdr *segment)
 {
     uint64_t end = job->end;
     job->end = job->next + MIN(end - job->next, segment->p_offset + segment->p_filesz - job->next);
@@ -225,7 +228,7 @@ static void cover_segment(struct compilation *job, struct cfi_table *table,
         uint64_t before = job->next;
         struct cfi_function function;
         enum unwind_failure failure =
-            cfi_table_find(table, job->next - job->address_to_offset, &function);
+            cfi_table_find(job->cfi, job->next - job->address_to_offset, &function);
         job->common = &function.common;
         if (!failure)
             failure = cfi_run(&function, cover_row, job);
@@ -238,15 +241,20 @@ static void cover_segment(struct compilation *job, struct cfi_table *table,
     job->end = end;
 }
 
-size_t rule_compile(const struct elf_file *file, struct cfi_table *table, uint64_t begin,
-                    uint64_t end, struct rule_span *spans, size_t capacity)
+size_t rule_compile(struct binary *binary, uint64_t begin, uint64_t end, struct rule_span *spans,
+                    size_t capacity)
 {
-    struct compilation job = {
-        .file = file, .next = begin, .end = end, .spans = spans, .capacity = capacity};
+    struct compilation job = {.file = binary->elf,
+                              .cfi = binary_cfi(binary),
+                              .go = binary_go(binary),
+                              .next = begin,
+                              .end = end,
+                              .spans = spans,
+                              .capacity = capacity};
     while (is_unfinished(&job)) {
-        const GElf_Phdr *segment = elf_file_code_segment(file, job.next);
+        const GElf_Phdr *segment = elf_file_code_segment(job.file, job.next);
         if (segment)
-            cover_segment(&job, table, segment);
+            cover_segment(&job, segment);
         else
             cover(&job, job.next + 1, frame_pointer_rule(FAILURE_CHUNK_NOT_FOUND));
     }

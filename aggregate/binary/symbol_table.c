@@ -5,7 +5,7 @@
 #define MAX_SYMBOLS (UINT64_C(8) << 20)
 #define MAX_ENTRIES (2U << 20)
 #define MAX_FUNCTION_BYTES (4U << 20)
-#define MAX_ALIASES 8
+#define MAX_ALIASES 16
 #define BUCKET_SHIFT 12
 #define SYMBOLS_PER_READ 2048
 

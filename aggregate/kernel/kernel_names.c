@@ -89,8 +89,9 @@ void kernel_frame_name(struct kernel_names *names, uint64_t address, struct fram
     g_mutex_unlock(&names->lock);
 
     name->source = symbol.name ? SOURCE_KALLSYMS : SOURCE_NONE;
-    name->name = g_strdup(symbol.name ? symbol.name : "[kernel]");
-    name->system_name = symbol.name;
+    source_lines_add(
+        &name->lines,
+        (struct source_line){g_strdup(symbol.name ? symbol.name : "[kernel]"), symbol.name});
     name->address = is_built_in(names, address) ? address - names->text_begin : 0;
     name->module = symbol.module ? (struct module_name){.path = symbol.module}
                                  : (struct module_name){"[kernel.kallsyms]", names->build_id, 0,

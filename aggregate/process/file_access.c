@@ -32,14 +32,14 @@ static int locate_mapping(uint32_t pid, uint64_t start, uint64_t end)
     return open(path, O_PATH | O_CLOEXEC);
 }
 
-static int locate_in_root(uint32_t pid, const char *path)
+static int locate_in_root(uint32_t pid, const char *path, bool follow)
 {
     char root_path[PROC_PATH_BYTES];
     g_snprintf(root_path, sizeof root_path, "/proc/%u/root", pid);
     int root = open(root_path, O_PATH | O_CLOEXEC);
     if (root < 0)
         return -1;
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW),
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
     close(root);
@@ -59,6 +59,17 @@ static int open_for_reading(int located)
     char path[PROC_PATH_BYTES];
     g_snprintf(path, sizeof path, "/proc/self/fd/%d", located);
     return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC); /* without waiting for a lease */
+}
+
+int file_access_open_in_root(uint32_t pid, const char *path, bool follow)
+{
+    struct stat status;
+    int located = locate_in_root(pid, path, follow);
+    if (located < 0)
+        return -1;
+    int fd = !fstat(located, &status) && S_ISREG(status.st_mode) ? open_for_reading(located) : -1;
+    close(located);
+    return fd;
 }
 
 /* Closes `located`. Unless the process maps it now, the inode may have been rewritten or reused
@@ -99,7 +110,7 @@ int file_access_open(const struct mapping *mapping, const struct lineage *lineag
     for (int i = 0; fd < 0 && i <= PROCESS_LINEAGE; i++) {
         uint32_t pid = i < PROCESS_LINEAGE ? lineage->pids[i] : (uint32_t)getpid();
         if (pid)
-            fd = open_if_same(locate_in_root(pid, file->path), mapping, false, valid_from_ns);
+            fd = open_if_same(locate_in_root(pid, file->path, true), mapping, false, valid_from_ns);
     }
     return fd;
 }

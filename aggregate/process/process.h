@@ -18,6 +18,7 @@ struct process_scan {
  * with this. */
 struct runtime_attachment {
     void (*clear)(void *attachment);
+    enum runtime_id runtime;
     atomic_uint *process_count; /* of its runtime */
 };
 

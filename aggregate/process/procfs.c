@@ -3,6 +3,9 @@
 #include <stdio.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
+#include <unistd.h>
+
+#include "bpf/clock.h"
 
 GArray *procfs_list(void)
 {
@@ -26,7 +29,7 @@ char *procfs_read(uint32_t pid, const char *name, size_t *size)
 
 bool procfs_read_stat(uint32_t pid, struct procfs_stat *stat)
 {
-    enum { STATE = 3, PARENT = 4, CODE_START = 26, CODE_END = 27, STACK_START = 28 };
+    enum { STATE = 3, STARTED = 22, CODE_START = 26, CODE_END = 27, STACK_START = 28 };
     g_autofree char *text = procfs_read(pid, "stat", NULL);
     const char *field = text ? strrchr(text, ')') : NULL; /* the name may hold anything */
     uint64_t values[STACK_START + 1];
@@ -36,9 +39,26 @@ bool procfs_read_stat(uint32_t pid, struct procfs_stat *stat)
             return false;
         values[i] = g_ascii_strtoull(field, NULL, 10);
     }
-    *stat = (struct procfs_stat){(uint32_t)values[PARENT], values[CODE_START], values[CODE_END],
-                                 values[STACK_START]};
+    *stat = (struct procfs_stat){(int64_t)values[STARTED] * (SECOND_NS / sysconf(_SC_CLK_TCK)),
+                                 values[CODE_START], values[CODE_END], values[STACK_START]};
     return true;
+}
+
+/* The last number on the line that starts with `key`. The kernel escapes newlines in the name. */
+static bool last_number_of(const char *status, const char *key, uint32_t *number)
+{
+    const char *line = status ? strstr(status, key) : NULL;
+    const char *tab = line ? memrchr(line, '\t', strcspn(line + 1, "\n")) : NULL;
+    if (tab)
+        *number = (uint32_t)g_ascii_strtoull(tab, NULL, 10);
+    return tab;
+}
+
+bool procfs_read_identity(uint32_t pid, struct procfs_identity *identity)
+{
+    g_autofree char *status = procfs_read(pid, "status", NULL);
+    return last_number_of(status, "\nNSpid:", &identity->own_pid) &&
+           last_number_of(status, "\nUid:", &identity->file_uid);
 }
 
 /* "start-end rwxp offset major:minor inode   path" */

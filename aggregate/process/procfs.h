@@ -7,7 +7,7 @@
 #include "bpf/sideband.h"
 
 struct procfs_stat {
-    uint32_t parent_pid;
+    int64_t started_boot_ns;                   /* on CLOCK_BOOTTIME, rounded down */
     uint64_t code_start, code_end, initial_sp; /* 0 for a kernel thread or a zombie */
 };
 
@@ -18,6 +18,13 @@ GArray *procfs_list(void);
 char *procfs_read(uint32_t pid, const char *name, size_t *size);
 
 bool procfs_read_stat(uint32_t pid, struct procfs_stat *stat);
+
+struct procfs_identity {
+    uint32_t own_pid; /* in its own PID namespace */
+    uint32_t file_uid;
+};
+
+bool procfs_read_identity(uint32_t pid, struct procfs_identity *identity);
 
 /* Passes each executable mapping to `visit`. */
 typedef void procfs_mapping_fn(void *context, const struct mapping_report *report);

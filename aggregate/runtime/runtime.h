@@ -17,6 +17,7 @@ struct runtime_file {
 struct runtime_frame {
     struct frame_key key;
     size_t caller; /* the index of the native frame that it goes on top of, or their number */
+    bool replaces_caller;
     void *subject; /* a reference to a GLib atomic box that holds no others */
 };
 
@@ -32,6 +33,7 @@ struct runtime_stack {
 struct runtime_sample {
     const struct sample_record *record;
     uint32_t count;
+    int64_t time_ns; /* later than the record's, for its repeats */
     const struct native_stack *native;
     const struct code_region *region; /* of the stack, in a file of this runtime; may be NULL */
 };
@@ -40,7 +42,7 @@ struct runtime_type {
     void *(*create)(struct sampler *sampler, struct counters *counters);
     void (*destroy)(void *state);
 
-    /* NULL if the file is not this runtime's. */
+    /* NULL if the file is not this runtime's. A runtime of anonymous code has no such function. */
     struct runtime_file *(*recognise)(const struct elf_file *file);
 
     /* Tells BPF of a live process. Returns a new attachment, or NULL if there is nothing to keep.
@@ -48,7 +50,8 @@ struct runtime_type {
     struct runtime_attachment *(*attach)(void *state, const struct process_memory *memory,
                                          const struct code_region *region);
 
-    /* On the collector, so that it precedes the samples that refer to it. It must not block. */
+    /* On the collector, so that it precedes the samples that refer to it. It must not block.
+     * Only a runtime with a BPF walker has it. */
     void (*take_record)(void *state, const struct record_header *record, size_t size);
 
     void (*read_stack)(void *state, const struct runtime_sample *sample,

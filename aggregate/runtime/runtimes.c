@@ -1,9 +1,11 @@
 #include "aggregate/runtime/runtimes.h"
 
 #include "aggregate/runtime/cpython/cpython.h"
+#include "aggregate/runtime/jit/jit.h"
 
 static const struct runtime_type *const types[RUNTIME_COUNT] = {
     [RUNTIME_CPYTHON] = &cpython_runtime,
+    [RUNTIME_JIT] = &jit_runtime,
 };
 
 #define FOR_EACH_RUNTIME(id)                                                                       \
@@ -40,7 +42,7 @@ static enum runtime_id recognise(struct binary *binary)
     if (!binary->runtime_file && binary_lock(binary)) {
         struct runtime_file *file = binary->runtime_file;
         FOR_EACH_RUNTIME (id)
-            file = file ? file : types[id]->recognise(binary->elf);
+            file = file || !types[id]->recognise ? file : types[id]->recognise(binary->elf);
         binary->runtime_file = file ? file : g_new0(struct runtime_file, 1);
         binary_unlock(binary);
     }
@@ -51,7 +53,8 @@ static void attach(struct runtimes *runtimes, enum runtime_id id,
                    const struct process_memory *memory, const struct code_region *region)
 {
     struct process *process = memory->process;
-    if (process->executable_key) /* its next run may be too short to wait for a drain */
+    if (process->executable_key &&
+        types[id]->recognise) /* its next run may be too short to wait for a drain */
         sampler_announce_every_exec(runtimes->sampler, process->executable_key);
     if (process->runtime || process->exited || !io_lock_acquire(&process->lock))
         return;
@@ -59,6 +62,7 @@ static void attach(struct runtimes *runtimes, enum runtime_id id,
     io_lock_release(&process->lock);
     if (!attachment)
         return;
+    attachment->runtime = id;
     attachment->process_count = &runtimes->counters->attached_processes[id];
     process_attach(process, attachment);
     g_atomic_rc_box_release_full(attachment, attachment->clear);
@@ -80,13 +84,12 @@ void runtimes_take_record(struct runtimes *runtimes, const struct record_header 
     types[id]->take_record(runtimes->states[id], record, size);
 }
 
-void runtimes_read_stack(struct runtimes *runtimes, const struct sample_record *record,
-                         uint32_t count, const struct native_stack *native,
+void runtimes_read_stack(struct runtimes *runtimes, struct runtime_sample sample,
                          struct runtime_stack *stack)
 {
     memset(stack, 0, offsetof(struct runtime_stack, is_interpreter));
-    struct runtime_sample sample = {record, count, native, NULL};
-    enum runtime_id id = record->runtime;
+    const struct native_stack *native = sample.native;
+    enum runtime_id id = sample.record->runtime;
     for (size_t i = 0; i < native->region_count && !sample.region; i++) {
         enum runtime_id found = recognise(native->regions[i].binary);
         if (found == RUNTIME_NATIVE || (id != RUNTIME_NATIVE && found != id))
@@ -95,6 +98,12 @@ void runtimes_read_stack(struct runtimes *runtimes, const struct sample_record *
         sample.region = &native->regions[i];
         if (!native->memory->process->runtime)
             attach(runtimes, id, native->memory, sample.region);
+    }
+    for (size_t i = 0; i < native->region_count && id == RUNTIME_NATIVE; i++) {
+        if (native->regions[i].mapping->file)
+            continue;
+        id = RUNTIME_JIT;
+        attach(runtimes, id, native->memory, &native->regions[i]);
     }
     stack->type = types[id];
     if (stack->type)

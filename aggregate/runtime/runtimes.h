@@ -18,9 +18,8 @@ bool runtimes_inspect(struct runtimes *runtimes, const struct process_memory *me
 void runtimes_take_record(struct runtimes *runtimes, const struct record_header *record,
                           size_t size);
 
-/* Fills `stack`, which is to be cleared. `count` samples are alike. Reads. */
-void runtimes_read_stack(struct runtimes *runtimes, const struct sample_record *record,
-                         uint32_t count, const struct native_stack *native,
+/* Fills `stack`, which is to be cleared. It finds the sample's region itself. Reads. */
+void runtimes_read_stack(struct runtimes *runtimes, struct runtime_sample sample,
                          struct runtime_stack *stack);
 
 size_t runtimes_sweep(struct runtimes *runtimes);

@@ -9,6 +9,7 @@ void catalog_init(struct catalog *catalog)
     intern_init(&catalog->strings, sizeof(XXH128_hash_t), sizeof(char *));
     intern_init(&catalog->modules, sizeof(struct module), 0);
     intern_init(&catalog->functions, sizeof(struct function), 0);
+    intern_init(&catalog->lines, sizeof(struct line), 0);
     intern_init(&catalog->frames, sizeof(struct frame_key), sizeof(struct frame));
     intern_init(&catalog->stacks, sizeof(struct stack_piece), 0);
     intern_init(&catalog->label_sets, sizeof(struct label_set), 0);
@@ -21,6 +22,7 @@ void catalog_clear(struct catalog *catalog)
     intern_clear(&catalog->strings);
     intern_clear(&catalog->modules);
     intern_clear(&catalog->functions);
+    intern_clear(&catalog->lines);
     intern_clear(&catalog->frames);
     intern_clear(&catalog->stacks);
     intern_clear(&catalog->label_sets);
@@ -30,8 +32,8 @@ size_t catalog_bytes(const struct catalog *catalog)
 {
     return catalog->string_bytes + intern_bytes(&catalog->strings) +
            intern_bytes(&catalog->modules) + intern_bytes(&catalog->functions) +
-           intern_bytes(&catalog->frames) + intern_bytes(&catalog->stacks) +
-           intern_bytes(&catalog->label_sets);
+           intern_bytes(&catalog->lines) + intern_bytes(&catalog->frames) +
+           intern_bytes(&catalog->stacks) + intern_bytes(&catalog->label_sets);
 }
 
 /* NULL if `text` can be stored as it is. One invalid string makes Pyroscope refuse a profile, and
@@ -136,12 +138,29 @@ static void release_function_parts(struct catalog *catalog, const void *key)
     release_string(catalog, function->file);
 }
 
-static uint32_t add_function(struct catalog *catalog, const struct frame_name *name)
+static uint32_t add_function(struct catalog *catalog, const struct source_line *name)
 {
     struct function function = {add_string(catalog, name->name),
                                 add_string(catalog, name->system_name),
                                 add_string(catalog, name->file), name->first_line};
     return add_entry(catalog, &catalog->functions, &function, release_function_parts);
+}
+
+static void release_line_parts(struct catalog *catalog, const void *key)
+{
+    const struct line *line = key;
+    release_entry(catalog, &catalog->functions, line->function, release_function_parts);
+    release_entry(catalog, &catalog->lines, line->caller, release_line_parts);
+}
+
+static uint32_t add_lines(struct catalog *catalog, const struct source_lines *lines)
+{
+    uint32_t id = 0;
+    for (size_t i = lines->count; i-- > 0;) {
+        struct line line = {add_function(catalog, &lines->lines[i]), lines->lines[i].line, id};
+        id = add_entry(catalog, &catalog->lines, &line, release_line_parts);
+    }
+    return id;
 }
 
 uint32_t catalog_add_frame(struct catalog *catalog, struct frame_key key,
@@ -153,8 +172,7 @@ uint32_t catalog_add_frame(struct catalog *catalog, struct frame_key key,
         *(struct frame *)intern_value(&catalog->frames, id) = (struct frame){
             .address = name->address,
             .module = add_module(catalog, &name->module),
-            .function = add_function(catalog, name),
-            .line = name->line,
+            .line = add_lines(catalog, &name->lines),
             .source = (uint8_t)name->source,
             .is_interpreter = name->is_interpreter,
         };
@@ -167,7 +185,7 @@ void catalog_release_frame(struct catalog *catalog, uint32_t id)
         return;
     const struct frame *frame = catalog_frame(catalog, id);
     release_entry(catalog, &catalog->modules, frame->module, release_module_parts);
-    release_entry(catalog, &catalog->functions, frame->function, release_function_parts);
+    release_entry(catalog, &catalog->lines, frame->line, release_line_parts);
 }
 
 uint32_t catalog_add_stack(struct catalog *catalog, const uint32_t *frames, size_t depth)

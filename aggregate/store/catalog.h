@@ -5,6 +5,7 @@
 
 #include <glib.h>
 
+#include "aggregate/binary/source_line.h"
 #include "aggregate/store/intern.h"
 #include "aggregate/store/labels.h"
 
@@ -20,6 +21,8 @@ struct frame_key {
     X(NONE, none)                                                                                  \
     X(KALLSYMS, kallsyms)                                                                          \
     X(SYMBOL_TABLE, symbol_table)                                                                  \
+    X(GO, go)                                                                                      \
+    X(JIT, jit)                                                                                    \
     X(CPYTHON, cpython)
 
 enum name_source {
@@ -37,15 +40,13 @@ struct module_name {
     bool is_program, has_lines;
 };
 
-/* What to store of a new frame. It owns `name` and `system_name`, and borrows the rest. */
+/* What to store of a new frame. It owns its lines, of which there is at least one. */
 struct frame_name {
     enum name_source source;
     struct module_name module;
     uint64_t address;
-    char *name, *system_name;
-    const char *file;
-    uint32_t line, first_line;
     bool is_interpreter; /* an interpreter's own, between frames of its language */
+    struct source_lines lines;
 };
 
 struct module {
@@ -59,10 +60,14 @@ struct function {
     uint32_t first_line;
 };
 
+/* A frame's lines are a chain, from the innermost inlined call outwards. */
+struct line {
+    uint32_t function, number, caller;
+};
+
 struct frame {
     uint64_t address;
-    uint32_t module, function;
-    uint32_t line;
+    uint32_t module, line;
     uint8_t source;
     bool is_interpreter;
 };
@@ -80,7 +85,7 @@ struct label_set {
 };
 
 struct catalog {
-    struct intern_table strings, modules, functions, frames, stacks, label_sets;
+    struct intern_table strings, modules, functions, lines, frames, stacks, label_sets;
     size_t string_bytes;
 };
 
@@ -110,6 +115,11 @@ size_t catalog_stack_frames(const struct catalog *catalog, uint32_t id, uint32_t
 static inline const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id)
 {
     return intern_value(&catalog->frames, id);
+}
+
+static inline const struct line *catalog_line(const struct catalog *catalog, uint32_t id)
+{
+    return intern_key(&catalog->lines, id);
 }
 
 static inline const struct function *catalog_function(const struct catalog *catalog, uint32_t id)

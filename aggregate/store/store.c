@@ -29,13 +29,13 @@ static uint32_t add_frame(struct store *store, const struct store_sample *sample
     if (id)
         return intern_retain(&store->catalog.frames, id);
 
-    struct frame_name name = {0};
+    struct frame_name name;
+    memset(&name, 0, offsetof(struct frame_name, lines.lines));
     g_mutex_unlock(&store->lock);
     sample->name_frame(sample->context, index, &key, &name);
     g_mutex_lock(&store->lock);
     id = catalog_add_frame(&store->catalog, key, &name);
-    g_free(name.name);
-    g_free(name.system_name);
+    source_lines_clear(&name.lines);
     return id;
 }
 

@@ -99,9 +99,13 @@ static struct unwind_rule exact_rule(struct walk *walk, const struct placed_fram
     struct cfi_row row;
     struct unwind_rule derived;
     rule.failure = binary_row_at(binary, offset, &function, &row);
+    uint64_t address = 0;
+    uint64_t until = 0;
+    elf_file_code_address(binary->elf, offset, &address);
     if (!rule.failure)
         rule = rule_from_row(&row, &function.common);
-    else if (!unwind_at_entry(cursor) &&
+    else if (!go_table_rule(binary_go(binary), address, &until, &rule) &&
+             !unwind_at_entry(cursor) &&
              machine_code_derive_rule(binary->elf, offset + !cursor->interrupted,
                                       cursor->interrupted ? cursor->registers : NULL, &derived))
         rule = derived;

@@ -110,8 +110,7 @@ static uint32_t find_or_compile(struct rule_cache *cache, struct binary *binary,
     uint64_t begin = offset >> shift << shift;
     g_mutex_unlock(&cache->lock);
     if (binary_lock(binary)) {
-        count = rule_compile(binary->elf, binary_cfi(binary), begin, begin + (1U << shift), spans,
-                             G_N_ELEMENTS(spans));
+        count = rule_compile(binary, begin, begin + (1U << shift), spans, G_N_ELEMENTS(spans));
         binary_unlock(binary);
     }
     g_mutex_lock(&cache->lock);

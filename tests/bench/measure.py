@@ -46,7 +46,10 @@ def bpf_run_times():
 
 
 def descriptor_sum(pid, kind, field):
-    texts = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
+    texts = []
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # it has closed a file meanwhile
+            texts.append(path.read_text())
     found = (re.search(rf"^{field}:\s*(\d+)", t, re.MULTILINE) for t in texts if t.count(kind))
     return sum(int(match[1]) for match in found if match)
 
@@ -159,18 +162,21 @@ def measure_perf(command, hz, seconds):
 def run_py_spy(pid, mode, hz, seconds):
     """Returns its stacks, root first, with their counts; its failed attempts; and what it used."""
     py_spy = conda_prefix("py-spy", "py-spy") / "bin/py-spy"
-    with tempfile.NamedTemporaryFile("r") as stacks, tempfile.TemporaryFile("w+") as log:
+    with (
+        tempfile.NamedTemporaryFile("r", errors="replace") as stacks,
+        tempfile.TemporaryFile("w+") as log,
+    ):
         record = [py_spy, "record", "-p", str(pid), "-r", str(hz), "-d", str(seconds), *mode]
         record += ["--subprocesses", "--format=raw", "-o", stacks.name]
         usage = finish(subprocess.Popen(record, stdout=log, stderr=subprocess.DEVNULL))
         log.seek(0)
         errors = int(re.search(r"Errors: (\d+)", log.read())[1])
-        lines = (line.rsplit(" ", 1) for line in stacks)
+        lines = re.findall(r"^(.*[)\";]) (\d+)$", stacks.read(), re.MULTILINE)
         return [(stack.split(";"), int(count)) for stack, count in lines], errors, usage
 
 
 def measure_py_spy(mode, command, hz, seconds):
-    """A sample is an attempt, whether or not it gave a stack."""
+    """A sample is an attempt, whether or not it gave a stack. Its pauses are not counted."""
     with running(command) as workload:
         time.sleep(0.2)
         stacks, errors, (cpu, peak) = run_py_spy(workload.pid, [mode], hz, seconds)

@@ -31,6 +31,7 @@ def run(*flags, wrapper=()):
         "--history.retention=soon",
         "--memory.limit=1MiB",
         "--log.level=loud",
+        "--symbols.debug-dir=/nonexistent",
         "--web.listen-address=6464",
         "--web.listen-address=127.0.0.1:65536",
         "--web.listen-address=:6464",

@@ -30,8 +30,7 @@ static unsigned read_everything(struct binary *binary, size_t size)
     unsigned named = 0;
     for (uint64_t begin = 0; begin < size; begin += BLOCK_BYTES) {
         struct rule_span spans[BLOCK_BYTES];
-        size_t count = rule_compile(binary->elf, binary_cfi(binary), begin, begin + BLOCK_BYTES,
-                                    spans, BLOCK_BYTES);
+        size_t count = rule_compile(binary, begin, begin + BLOCK_BYTES, spans, BLOCK_BYTES);
         assert_true(count && spans[0].offset == begin);
         for (size_t i = 1; i < count; i++)
             assert_in_range(spans[i].offset, spans[i - 1].offset + 1, begin + BLOCK_BYTES - 1);

@@ -10,9 +10,12 @@ static const struct label_filter everything;
 static void name_frame(void *context G_GNUC_UNUSED, size_t index G_GNUC_UNUSED,
                        struct frame_key *key, struct frame_name *name)
 {
-    *name = (struct frame_name){.module.path = "/bin/test",
-                                .address = key->position,
-                                .name = g_strdup_printf("f%u", (unsigned)key->position / 2)};
+    name->module.path = "/bin/test";
+    name->address = key->position;
+    for (unsigned inlined = 0; inlined <= key->position % 3; inlined++)
+        source_lines_add(&name->lines, (struct source_line){.name = g_strdup_printf(
+                                                                "f%u", (unsigned)key->position / 2),
+                                                            .line = inlined});
 }
 
 /* Stack N has N + 1 frames; at depth D from the root is frame D, or D + N at the leaf. */
@@ -98,7 +101,8 @@ UNIT_TEST(everything_goes_with_the_last_window)
                      START_NS + HOUR_NS - 10 * SECOND_NS);
     const struct catalog *catalog = &store->catalog;
     assert_int_equal(catalog->strings.count + catalog->modules.count + catalog->functions.count +
-                         catalog->frames.count + catalog->stacks.count + catalog->label_sets.count,
+                         catalog->lines.count + catalog->frames.count + catalog->stacks.count +
+                         catalog->label_sets.count,
                      0);
     assert_int_equal(catalog->string_bytes + window_ring_bytes(&store->ring), 0);
     store_free(store);

@@ -8,9 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "workload.h"
-
-#define PAGE 4096UL
+#include "anonymous_code.h"
 
 typedef void function_fn(void *unreadable);
 typedef void caller_fn(void *unreadable, function_fn *function);
@@ -18,22 +16,11 @@ typedef void caller_fn(void *unreadable, function_fn *function);
 static caller_fn *caller;
 static function_fn *function;
 
-static void *map_code(void *at, const void *code, size_t size)
-{
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0);
-    void *page = mmap(at, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, flags, -1, 0);
-    REQUIRE(page != MAP_FAILED);
-    return memcpy(page, code, size);
-}
-
 FRAME void pc_not_covered(void *unreadable)
 {
     static const uint8_t clear_fp_and_spin[] = {0x31, 0xed, 0xeb, 0xfe};
     ((function_fn *)map_code(NULL, clear_fp_and_spin, sizeof clear_fp_and_spin))(unreadable);
 }
-
-/* push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret */
-static const uint8_t call_argument[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
 
 FRAME void called_from_jit(void)
 {

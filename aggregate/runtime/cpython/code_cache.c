@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <xxhash.h>
 
 /* Idle code is first marked as unsent, and freed only once no sample on its way can refer to it. */
@@ -135,6 +136,19 @@ struct python_code *code_cache_get(struct code_cache *cache, uint64_t id)
         return g_atomic_rc_box_acquire(code);
     mark_unsent(cache, id);
     return NULL;
+}
+
+uint32_t python_code_line(struct python_code *code, uint64_t position)
+{
+    _Atomic uint64_t *slot =
+        &code->recent_lines[hash_mix(0, position) % G_N_ELEMENTS(code->recent_lines)];
+    uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
+    if (position < UINT32_MAX && known >> 32 == position + 1)
+        return (uint32_t)known;
+    uint32_t line = line_table_find(&code->lines, (int64_t)position);
+    if (position < UINT32_MAX)
+        atomic_store_explicit(slot, (position + 1) << 32 | line, memory_order_relaxed);
+    return line;
 }
 
 static bool has_ended(GHashTable *verdicts, uint32_t pid)

@@ -16,6 +16,7 @@ struct python_code {
     uint64_t identity;       /* of the names and the first line: the same in every process */
     struct line_table lines;
 
+    _Atomic uint64_t recent_lines[4]; /* (position + 1) << 32 | line: callers repeat */
     uint64_t id;
     uint32_t pid;
     unsigned idle_sweeps;
@@ -31,6 +32,9 @@ void code_cache_add(struct code_cache *cache, const struct python_code_record *r
 
 /* A reference, or NULL. */
 struct python_code *code_cache_get(struct code_cache *cache, uint64_t id);
+
+/* The line of the instruction at a byte offset, or 0. */
+uint32_t python_code_line(struct python_code *code, uint64_t position);
 
 /* Returns the memory still in use. */
 size_t code_cache_sweep(struct code_cache *cache);

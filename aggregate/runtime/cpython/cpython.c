@@ -148,7 +148,7 @@ static bool read_frames(struct cpython *cpython, const struct sample_record *rec
             struct python_code *code = code_cache_get(cpython->codes, frame->code_id);
             if (!code)
                 return false;
-            uint32_t line = line_table_find(&code->lines, (int64_t)frame->position);
+            uint32_t line = python_code_line(code, frame->position);
             anchors[stack->depth] = 0;
             stack->frames[stack->depth++] =
                 (struct runtime_frame){.key = {code->identity, line}, .subject = code};
@@ -181,14 +181,14 @@ static void read_stack(void *state, const struct runtime_sample *sample,
 static void name_frame(const struct runtime_frame *frame, struct frame_name *name)
 {
     const struct python_code *code = frame->subject;
-    *name = (struct frame_name){
-        .source = SOURCE_CPYTHON,
-        .module = {.path = "[python]", .has_lines = true},
-        .name = g_strdup(code->name),
-        .file = code->file,
-        .line = (uint32_t)frame->key.position,
-        .first_line = (uint32_t)MAX(code->lines.first_line, 0),
-    };
+    name->source = SOURCE_CPYTHON;
+    name->module = (struct module_name){.path = "[python]", .has_lines = true};
+    source_lines_add(&name->lines, (struct source_line){
+                                       .name = g_strdup(code->name),
+                                       .file = g_strdup(code->file),
+                                       .line = (uint32_t)frame->key.position,
+                                       .first_line = (uint32_t)MAX(code->lines.first_line, 0),
+                                   });
 }
 
 static size_t sweep(void *state)

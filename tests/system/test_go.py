@@ -1,0 +1,106 @@
+"""Stripped Go programs: names, lines, inlined calls, and stacks across Go's switches of stack."""
+
+import functools
+import os
+import re
+import subprocess
+
+import pytest
+
+from harness.apt import output
+from harness.paths import BUILD, WORKLOADS
+
+SOURCE = WORKLOADS / "go"
+KINDS = {
+    "pure": ("0", "exe"),
+    "pure-pie": ("0", "pie"),
+    "cgo": ("1", "exe"),
+    "cgo-pie": ("1", "pie"),
+}
+MAIN = "runtime.goexit", "runtime.main", "main.main"
+
+
+@pytest.fixture(scope="module")
+def build_go(tmp_path_factory):
+    @functools.cache
+    def build(kind, package=".", strip="-s -w"):
+        program = tmp_path_factory.mktemp("go") / "scenes"
+        cgo, mode = KINDS[kind]
+        command = ["go", "build", "-buildvcs=false", f"-buildmode={mode}", f"-ldflags={strip}"]
+        environment = {**os.environ, "CGO_ENABLED": cgo}
+        output(*command, "-o", program, package, cwd=SOURCE, env=environment)
+        return program
+
+    return build
+
+
+def place_of(comment):
+    lines = (SOURCE / "main.go").read_text().splitlines()
+    return str(SOURCE / "main.go"), next(n for n, x in enumerate(lines, 1) if x.endswith(comment))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_names_lines_and_inlined_calls(exporter, spawn, build_go, kind):
+    samples = exporter.wait_for_samples(300, pid=spawn(build_go(kind), "inline").pid)
+    samples.expect(lambda sample: sample.complete, share=0.99)
+    hot = samples.where(lambda sample: sample.names[0] == "main.inlined")
+    hot.expect(lambda sample: sample.has(*MAIN, "main.outer", "main.inlined"), least=200)
+    places = [place_of("the hot line"), place_of("the call")]
+    hot.expect(lambda sample: [(frame.file, frame.line) for frame in sample.frames[:2]] == places)
+    assert exporter.metrics()("frames_total", source="go") > hot.total
+
+
+@pytest.mark.parametrize(
+    ("scene", "leaf", "callers"),
+    [
+        ("allocate", "runtime.(*mheap).allocSpan", ["main.allocate"]),
+        ("clock", "time.now", ["main.clock"]),
+        ("deep", "main.inlined", ["main.deep", *["main.recurse"] * 201]),
+        ("cgo", "in_c", ["main.callC"]),
+    ],
+)
+def test_stacks_are_whole_from_the_first_sample(exporter, spawn, build_go, scene, leaf, callers):
+    pid = spawn(build_go("cgo", strip="-w"), scene).pid
+    samples = exporter.wait_for_samples(1500, pid=pid)
+    samples.expect(lambda sample: sample.complete, share=0.995)
+    samples.within(leaf).expect(lambda sample: sample.has(*MAIN, *callers), share=0.95, least=10)
+
+
+def test_callbacks_from_c(exporter, spawn, build_go):
+    samples = exporter.wait_for_samples(500, pid=spawn(build_go("cgo", strip="-w"), "cgo").pid)
+    order = ["main.inlined", "main.calledBack", "in_c", "runtime.cgocall", "main.main"]
+    samples.within("main.inlined").expect(lambda s: [n for n in s.names if n in order] == order)
+
+
+def test_10000_addresses_agree_with_other_tools(build_go):
+    """Go's addr2line knows the function and the line; llvm-symbolizer the inlined calls, from DWARF
+    that we are not given."""
+    program = build_go("pure", "cmd/gofmt", strip="")
+    stripped = program.with_name("stripped")
+    output("strip", "-o", stripped, program)
+    blocks = output(BUILD / "tests/go_probe", stripped, "10000").split("\n\n")[:-1]
+    ours = [block.split("\n") for block in blocks]
+    addresses = "".join(lines[0] + "\n" for lines in ours)
+    assert len(ours) == 10000 and sum(len(lines) > 3 for lines in ours) > 500
+
+    def plain(names):
+        """Tools differ in whether they spell out type arguments and calling conventions."""
+        return [re.sub(r"\[.*\]|\.abi0$", "", name) for name in names]
+
+    go = output("go", "tool", "addr2line", program, input=addresses).splitlines()
+    places = [(plain([name]), place) for name, place in zip(go[::2], go[1::2], strict=True)]
+    symbolizer = ["llvm-symbolizer-19", "--output-style=GNU", "--addresses", f"--obj={program}"]
+    llvm = re.split(r"(?m)^(?=0x)", output(*symbolizer, input=addresses))[1:]
+    differing = [
+        (lines, place, chain)
+        for lines, place, chain in zip(ours, places, llvm, strict=True)
+        if (plain(lines[-2:-1]), lines[2]) != place
+        or plain(lines[1::2]) != plain(chain.splitlines()[1::2])
+    ]
+    print(f"{len(differing)} of {len(ours)} differ")
+    assert len(differing) <= 10, differing[:4]
+
+
+def test_damaged_tables_do_no_harm(build_go):
+    probe = BUILD / "sanitized/tests/go_probe"
+    subprocess.run([probe, build_go("pure"), "200", "damaged"], check=True, stdout=subprocess.PIPE)
