@@ -177,6 +177,11 @@ struct store *collector_store(const struct collector *collector)
     return collector->pipeline->store;
 }
 
+struct outcomes *collector_outcomes(const struct collector *collector)
+{
+    return collector->pipeline->outcomes;
+}
+
 const struct counters *collector_counters(const struct collector *collector)
 {
     return &collector->counters;

@@ -25,6 +25,7 @@ int64_t collector_cut(struct collector *collector);
 int64_t collector_flush(struct collector *collector);
 
 struct store *collector_store(const struct collector *collector);
+struct outcomes *collector_outcomes(const struct collector *collector);
 const struct counters *collector_counters(const struct collector *collector);
 int64_t collector_period_ns(const struct collector *collector);
 

@@ -29,3 +29,13 @@ static inline const char *outcome_name(enum walk_state outcome)
         [WALK_COMPLETE] = "complete", [WALK_TRUNCATED] = "truncated", [WALK_FAILED] = "failed"};
     return names[outcome];
 }
+
+static inline const char *runtime_name(enum runtime_id runtime)
+{
+    static const char *const names[RUNTIME_COUNT] = {
+#define X(constant, name) #name,
+        RUNTIMES(X)
+#undef X
+    };
+    return names[runtime];
+}

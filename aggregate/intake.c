@@ -9,6 +9,9 @@
 #define LAST_LOOK_NS (200 * MILLISECOND_NS)
 #define MAX_NEWCOMERS 256
 
+/* In between, processes are read as their samples need them. */
+#define RESCAN_INTERVAL_NS (10 * SECOND_NS)
+
 struct newcomer {
     struct process *process;
     int64_t started_ns, look_after_ns;
@@ -22,6 +25,8 @@ struct intake {
     struct sideband *sideband;
     struct repeats *repeats;
     struct time_range window; /* until the drain in progress */
+    bool has_lost_records;
+    int64_t rescanned_ns; /* after a loss */
     GArray *newcomers;
     GPtrArray *to_inspect; /* processes that have mapped a file that may hold a runtime */
     unsigned cpu_count;
@@ -45,8 +50,10 @@ static void submit(void *context, struct sample *sample, uint32_t count)
 static void apply_event(void *context, const struct sideband_event *event)
 {
     struct intake *intake = context;
-    if (event->kind == SIDEBAND_LOST)
+    if (event->kind == SIDEBAND_LOST) {
         intake->counters->sideband_losses++;
+        intake->has_lost_records = true;
+    }
     struct process *process = process_table_apply(intake->processes, event);
     if (!process || process->awaits_inspection)
         return;
@@ -165,7 +172,7 @@ static void look_at_newcomers(struct intake *intake, int64_t now)
         newcomer->mapping_changes = process->mapping_changes;
         while (newcomer->started_ns + newcomer->look_after_ns <= now)
             newcomer->look_after_ns *= 4;
-        if (process->exited || process->runtime || newcomer->look_after_ns > LAST_LOOK_NS)
+        if (process->exited || process_runtime(process) || newcomer->look_after_ns > LAST_LOOK_NS)
             g_array_remove_index_fast(intake->newcomers, i);
     }
 }
@@ -174,7 +181,7 @@ static void inspect_changed_processes(struct intake *intake)
 {
     for (unsigned i = 0; i < intake->to_inspect->len; i++) {
         struct process *process = intake->to_inspect->pdata[i];
-        if (process->awaits_inspection && !process->exited && !process->runtime)
+        if (process->awaits_inspection && !process->exited)
             pipeline_add_inspection(intake->pipeline, process, false);
         process->awaits_inspection = false;
     }
@@ -208,10 +215,8 @@ int64_t intake_close_window(struct intake *intake)
     return intake->window.from_ns = intake->window.until_ns;
 }
 
-void intake_rescan(struct intake *intake)
+static void inspect_every_process(struct intake *intake)
 {
-    struct sideband_event lost = {.kind = SIDEBAND_LOST, .time_ns = now_ns()};
-    process_table_apply(intake->processes, &lost);
     g_autoptr(GArray) pids = procfs_list();
     for (unsigned i = 0; i < pids->len; i++) {
         uint32_t pid = g_array_index(pids, uint32_t, i);
@@ -219,8 +224,21 @@ void intake_rescan(struct intake *intake)
     }
 }
 
+void intake_rescan(struct intake *intake)
+{
+    struct sideband_event lost = {.kind = SIDEBAND_LOST, .time_ns = now_ns()};
+    process_table_apply(intake->processes, &lost);
+    inspect_every_process(intake);
+}
+
 void intake_reap(struct intake *intake)
 {
+    int64_t now = intake->window.until_ns;
+    if (intake->has_lost_records && now - intake->rescanned_ns >= RESCAN_INTERVAL_NS) {
+        inspect_every_process(intake);
+        intake->has_lost_records = false;
+        intake->rescanned_ns = now;
+    }
     process_table_reap(intake->processes);
     intake->counters->processes = process_table_size(intake->processes);
 }

@@ -28,5 +28,6 @@ int64_t intake_next_look_ns(const struct intake *intake);
 /* Reads every process from /proc, since no side-band record tells of their past. */
 void intake_rescan(struct intake *intake);
 
-/* To be called once a second, after a drain. */
+/* Forgets processes that have ended, and finds them all again after lost records. To be called once
+ * a second, after a drain. */
 void intake_reap(struct intake *intake);

@@ -1,6 +1,7 @@
 aggregate_dependencies = [
   sampler,
   xxhash,
+  dependency('libdw').partial_dependency(compile_args: true), # for dwarf.h
   dependency('libelf'),
   dependency('liblzma'),
   dependency('threads'),
@@ -28,6 +29,7 @@ aggregate = declare_dependency(
     'kernel/kallsyms.c',
     'kernel/kernel_names.c',
     'native_names.c',
+    'outcomes.c',
     'pipeline.c',
     'process/address_space.c',
     'process/debug_file.c',

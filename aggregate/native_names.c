@@ -49,6 +49,16 @@ static void read_name(struct binary *binary, struct frame_name *name, uint64_t *
     }
 }
 
+void native_names_prepare(const struct code_region *region, const struct process_memory *memory,
+                          const GPtrArray *debug_directories)
+{
+    struct binary *binary = region->binary;
+    if (!binary->has_sought_debug_file)
+        binary->debug_file = debug_file_find(binary->elf, region->mapping->file->path,
+                                             &memory->process->lineage, debug_directories);
+    binary->has_sought_debug_file = true;
+}
+
 bool native_frame_name(const struct placed_frame *frame, const struct process_memory *memory,
                        const GPtrArray *debug_directories, struct frame_name *name)
 {
@@ -58,10 +68,7 @@ bool native_frame_name(const struct placed_frame *frame, const struct process_me
 
     bool is_readable = binary && binary_lock(binary);
     if (is_readable) {
-        if (!binary->has_sought_debug_file)
-            binary->debug_file = debug_file_find(binary->elf, name->module.path,
-                                                 &memory->process->lineage, debug_directories);
-        binary->has_sought_debug_file = true;
+        native_names_prepare(frame->region, memory, debug_directories);
         if (binary_is_unchanged(binary))
             read_name(binary, name, &function_offset);
         binary_unlock(binary);

@@ -24,6 +24,7 @@ struct pipeline *pipeline_new(const struct pipeline_options *options, struct sam
         .rules = rule_cache_new(tables->rule_lines, tables->rule_line_count, tables->rules),
         .store = store_new(start_ns, options->retention_ns),
         .kernel = kernel_names_new(),
+        .outcomes = outcomes_new(),
         .runtimes = runtimes_new(sampler, counters),
     };
     counters->history_oldest_ns = start_ns;
@@ -34,6 +35,7 @@ void pipeline_free(struct pipeline *pipeline)
 {
     if (!pipeline)
         return;
+    outcomes_free(pipeline->outcomes);
     runtimes_free(pipeline->runtimes);
     kernel_names_free(pipeline->kernel);
     store_free(pipeline->store);
@@ -79,6 +81,32 @@ struct sample_job {
     struct time_range window;
 };
 
+static void count_outcome(const struct sample_job *job, const struct native_stack *native,
+                          const struct stack_builder *builder)
+{
+    struct counters *counters = job->pipeline->counters;
+    counters->samples[builder->outcome] += job->count;
+    if (builder->outcome == WALK_FAILED)
+        counters->failures[builder->failure] += job->count;
+    counters->last_sample_ns = job->window.until_ns;
+
+    const struct process_memory *memory = native->memory;
+    const struct placed_frame *last = native->depth ? &native->frames[native->depth - 1] : NULL;
+    const struct mapped_file *last_file = last ? last->region->mapping->file : NULL;
+    struct sample_outcome outcome = {
+        .record = &job->sample->record,
+        .count = job->count,
+        .executable = memory->executable ? memory->executable->path : NULL,
+        .runtime = job->sample->record.runtime ? job->sample->record.runtime
+                                               : process_runtime(memory->process),
+        .outcome = builder->outcome,
+        .failure = builder->failure,
+        .last_file = last_file ? last_file->path : NULL,
+        .last_offset = last_file ? frame_file_offset(last) : 0,
+    };
+    outcomes_add(job->pipeline->outcomes, &outcome, job->window.until_ns);
+}
+
 static void run_sample(struct job *generic)
 {
     g_autofree struct sample_job *job = (struct sample_job *)generic;
@@ -107,12 +135,8 @@ static void run_sample(struct job *generic)
     set_labels(&pipeline->options, record, &memory, stored.labels);
     store_add(pipeline->store, &stored);
 
-    struct counters *counters = pipeline->counters;
-    counters->samples[builder.outcome] += job->count;
-    if (builder.outcome == WALK_FAILED)
-        counters->failures[builder.failure] += job->count;
-    counters->last_sample_ns = job->window.until_ns;
-    counters->queue_bytes -= sizeof *job + job->sample->bytes;
+    count_outcome(job, &native, &builder);
+    pipeline->counters->queue_bytes -= sizeof *job + job->sample->bytes;
     runtime_stack_clear(&runtime);
     native_stack_clear(&native);
     sample_unref(job->sample);
@@ -203,6 +227,7 @@ static void run_maintenance(struct job *generic)
     g_autofree struct chore *job = (struct chore *)generic;
     const struct pipeline *pipeline = job->pipeline;
     struct counters *counters = pipeline->counters;
+    outcomes_expire(pipeline->outcomes, now_ns());
     size_t limit = pipeline->options.memory_limit_bytes;
     size_t available = limit - MIN(limit, BASELINE_BYTES + counters->kernel_bytes);
 

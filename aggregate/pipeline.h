@@ -4,6 +4,7 @@
 
 #include "aggregate/counters.h"
 #include "aggregate/kernel/kernel_names.h"
+#include "aggregate/outcomes.h"
 #include "aggregate/runtime/runtimes.h"
 #include "aggregate/sample.h"
 #include "aggregate/store/store.h"
@@ -32,6 +33,7 @@ struct pipeline {
     struct store *store;
     struct kernel_names *kernel;
     struct runtimes *runtimes;
+    struct outcomes *outcomes;
 };
 
 struct pipeline *pipeline_new(const struct pipeline_options *options, struct sampler *sampler,

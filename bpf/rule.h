@@ -16,6 +16,7 @@ enum rule_kind {
     RULE_SIGNAL,        /* the caller's registers are in a signal context */
     RULE_ROOT,          /* there is no caller */
     RULE_FRAME_POINTER, /* the code has no rule, for the reason in `failure` */
+    RULE_ENTRY,         /* the same, at a program's entry point */
 };
 
 enum rule_fp_place {

@@ -13,9 +13,7 @@
 /* A frame pointer further above the stack pointer than this is taken for ordinary data. */
 #define UNWIND_MAX_FRAME_BYTES (8U << 20)
 
-/* An entry stub may push two words. The dynamic loader, run as a command, drops its own arguments.
- */
-#define UNWIND_ENTRY_PUSHES_BYTES 16
+/* The dynamic loader, run as a command, drops its own arguments from the initial stack. */
 #define UNWIND_ENTRY_SLACK_BYTES 256
 
 enum unwind_fp_state {
@@ -75,10 +73,11 @@ UNWIND_INLINE enum unwind_result unwind_return(struct unwind_cursor *cursor, uin
 }
 
 /* Debian's ld.so, musl and older glibc have no rule for their entry stubs, but nothing can be above
- * a frame that starts where the stack does. */
-UNWIND_INLINE bool unwind_at_entry(const struct unwind_cursor *cursor)
+ * a frame that starts where the stack does. The stub itself may have pushed a pair of words. */
+UNWIND_INLINE bool unwind_at_entry(const struct unwind_cursor *cursor, bool is_entry_stub)
 {
-    return cursor->sp + UNWIND_ENTRY_PUSHES_BYTES - cursor->initial_sp < UNWIND_ENTRY_SLACK_BYTES;
+    return cursor->sp - cursor->initial_sp < UNWIND_ENTRY_SLACK_BYTES ||
+           (is_entry_stub && cursor->sp + 16 == cursor->initial_sp);
 }
 
 UNWIND_INLINE enum unwind_result unwind_load_fp(struct unwind_cursor *cursor, void *memory)
@@ -162,10 +161,11 @@ UNWIND_INLINE enum unwind_result unwind_by_table(struct unwind_cursor *cursor,
     return unwind_return(cursor, address, cfa, FAILURE_MAPPING_NOT_FOUND);
 }
 
-UNWIND_INLINE enum unwind_result unwind_by_frame_pointer(struct unwind_cursor *cursor,
-                                                         uint8_t why_no_rule, void *memory)
+UNWIND_INLINE enum unwind_result
+unwind_by_frame_pointer(struct unwind_cursor *cursor, const struct unwind_rule *rule, void *memory)
 {
-    if (unwind_at_entry(cursor))
+    uint8_t why_no_rule = rule->failure;
+    if (unwind_at_entry(cursor, rule->kind == RULE_ENTRY))
         return UNWIND_ROOT;
     enum unwind_result result = unwind_load_fp(cursor, memory);
     if (result != UNWIND_CALLER)
@@ -201,7 +201,8 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor,
     case RULE_SWITCH:
         return unwind_by_table(cursor, rule, memory);
     case RULE_FRAME_POINTER:
-        return unwind_by_frame_pointer(cursor, rule->failure, memory);
+    case RULE_ENTRY:
+        return unwind_by_frame_pointer(cursor, rule, memory);
     case RULE_SIGNAL:
         return unwind_by_signal(cursor, memory);
     case RULE_ROOT:

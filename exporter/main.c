@@ -4,10 +4,9 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "exporter/inspect.h"
 #include "exporter/log.h"
 #include "exporter/options.h"
-
-enum { EXIT_BAD_FLAG = 2 };
 
 static void prepare_process(void)
 {
@@ -54,6 +53,8 @@ int main(int argc, char **argv)
 {
     g_set_prgname("pprof_exporter");
     log_start(G_LOG_LEVEL_INFO);
+    if (argc > 1 && g_str_equal(argv[1], "inspect"))
+        return inspect_main(argc - 1, argv + 1);
     struct options options;
     g_autoptr(GError) error = NULL;
     int status = EXIT_SUCCESS;

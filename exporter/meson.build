@@ -6,6 +6,7 @@ profile_messages = custom_target(
 
 exporter_dependencies = [
   aggregate,
+  dependency('jansson'),
   dependency('libmicrohttpd'),
   dependency('libprotobuf-c'),
   dependency('zlib'),
@@ -16,11 +17,14 @@ exporter = declare_dependency(
     'exporter',
     'access.c',
     'http.c',
+    'inspect.c',
+    'inspect_module.c',
     'listener.c',
     'log.c',
     'metrics.c',
     'options.c',
     'pprof.c',
+    'process_list.c',
     'profile_handler.c',
     'profile_query.c',
     'quantity.c',

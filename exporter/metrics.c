@@ -11,6 +11,7 @@ struct page {
     const struct metrics_sources *sources;
     const struct counters *counters;
     struct kernel_totals kernel;
+    const GArray *executables;
 };
 
 static void append_label(GString *text, const char *key, const char *value)
@@ -68,6 +69,29 @@ static void write_failures(struct page *page)
              "reason", unwind_failure_name(failure));
 }
 
+static void write_executable_samples(struct page *page)
+{
+    for (unsigned i = 0; i < page->executables->len; i++) {
+        const struct executable_outcomes *one =
+            &g_array_index(page->executables, struct executable_outcomes, i);
+        for (enum walk_state outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+            LINE(page, one->tally.samples[outcome], "executable", one->name, "outcome",
+                 outcome_name(outcome));
+    }
+}
+
+static void write_executable_failures(struct page *page)
+{
+    for (unsigned i = 0; i < page->executables->len; i++) {
+        const struct executable_outcomes *one =
+            &g_array_index(page->executables, struct executable_outcomes, i);
+        for (enum unwind_failure failure = FAILURE_NONE; failure != FAILURE_COUNT; failure++)
+            if (one->tally.failures[failure])
+                LINE(page, one->tally.failures[failure], "executable", one->name, "reason",
+                     unwind_failure_name(failure));
+    }
+}
+
 static void write_frames(struct page *page)
 {
     const struct store *store = collector_store(page->sources->collector);
@@ -78,18 +102,13 @@ static void write_frames(struct page *page)
 
 static void write_processes(struct page *page)
 {
-    static const char *const names[] = {
-#define X(constant, name) #name,
-        RUNTIMES(X)
-#undef X
-    };
     unsigned native = page->counters->processes;
-    for (int runtime = RUNTIME_NATIVE + 1; runtime < RUNTIME_COUNT; runtime++) {
+    for (enum runtime_id runtime = RUNTIME_NATIVE + 1; runtime < RUNTIME_COUNT; runtime++) {
         unsigned count = page->counters->attached_processes[runtime];
-        LINE(page, count, "runtime", names[runtime]);
+        LINE(page, count, "runtime", runtime_name(runtime));
         native -= MIN(native, count);
     }
-    LINE(page, native, "runtime", names[RUNTIME_NATIVE]);
+    LINE(page, native, "runtime", runtime_name(RUNTIME_NATIVE));
 }
 
 static void write_python_errors(struct page *page)
@@ -207,6 +226,10 @@ static const struct metric {
     {OURS "samples_lost_total", "counter", write_lost, "Samples that reached no window."},
     {OURS "unwind_failures_total", "counter", write_failures,
      "Why stacks failed. missed_filter counts ticks outside the targets, and is no fault."},
+    {OURS "executable_samples_total", "counter", write_executable_samples,
+     "Samples, for each executable sampled lately."},
+    {OURS "executable_unwind_failures_total", "counter", write_executable_failures,
+     "Why stacks failed, for each executable sampled lately."},
     {OURS "python_errors_total", "counter", write_python_errors,
      "Why samples lack Python frames or class names. thread_state_null is no fault."},
     {OURS "handovers_total", "counter", write_handovers,
@@ -237,9 +260,11 @@ static const struct metric {
 
 GBytes *metrics_write(const struct metrics_sources *sources)
 {
+    g_autoptr(GArray) executables = outcomes_executables(collector_outcomes(sources->collector));
     struct page page = {
         .text = g_string_sized_new(16000),
         .sources = sources,
+        .executables = executables,
         .counters = collector_counters(sources->collector),
         .kernel = collector_kernel_totals(sources->collector),
     };

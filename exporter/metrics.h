@@ -1,5 +1,5 @@
-/* Writes /metrics. One table in metrics.c declares every metric. It takes no lock that sampling or
- * a profile holds, so it answers however busy they are. Any thread. */
+/* Writes /metrics. One table in metrics.c declares every metric. It takes no lock that is held for
+ * long, so it answers however busy they are. Any thread. */
 #pragma once
 
 #include "aggregate/collector.h"

@@ -238,8 +238,10 @@ static bool parse_command_line(struct parser *parser, int argc, char **argv, GEr
     GOptionGroup *group = g_option_group_new(NULL, NULL, NULL, parser, NULL);
     g_option_group_add_entries(group, entries);
     g_option_context_set_main_group(context, group);
-    g_option_context_set_summary(context, "Samples this host's CPUs with eBPF, and serves pprof "
-                                          "profiles at /debug/pprof/profile.");
+    g_option_context_set_summary(
+        context, "Samples this host's CPUs with eBPF, and serves pprof "
+                 "profiles at /debug/pprof/profile.\n"
+                 "`pprof_exporter inspect --help` tells how to find out why a stack is broken.");
     if (!switches_have_no_values(argv, error) ||
         !g_option_context_parse(context, &argc, &argv, error))
         return false;

@@ -4,6 +4,8 @@
 #include "aggregate/collector.h"
 #include "exporter/http.h"
 
+enum { EXIT_BAD_FLAG = 2 };
+
 struct options {
     struct collector_options collector;
     struct http_options http;

@@ -1,9 +1,11 @@
 #include "exporter/routes.h"
 
 #include "exporter/metrics.h"
+#include "exporter/process_list.h"
 #include "exporter/profile_handler.h"
 
 static struct reply serve_profile(struct routes *routes, struct request *request);
+static struct reply serve_processes(struct routes *routes, struct request *request);
 static struct reply serve_metrics(struct routes *routes, struct request *request);
 static struct reply serve_healthy(struct routes *routes, struct request *request);
 static struct reply serve_ready(struct routes *routes, struct request *request);
@@ -15,6 +17,7 @@ static const struct route {
     struct reply (*serve)(struct routes *routes, struct request *request);
 } table[] = {
     {"/debug/pprof/profile", EXPOSES_STACKS, serve_profile},
+    {"/debug/processes", EXPOSES_STACKS, serve_processes},
     {"/metrics", EXPOSES_COUNTERS, serve_metrics},
     {"/-/healthy", EXPOSES_HEALTH, serve_healthy},
     {"/-/ready", EXPOSES_HEALTH, serve_ready},
@@ -53,6 +56,12 @@ void routes_free(struct routes *routes)
 static struct reply serve_profile(struct routes *routes, struct request *request)
 {
     return profile_handler_serve(&routes->profiles, request);
+}
+
+static struct reply serve_processes(struct routes *routes, struct request *request G_GNUC_UNUSED)
+{
+    return (struct reply){200, "application/json",
+                          process_list_write(collector_outcomes(routes->sources.collector))};
 }
 
 static struct reply serve_metrics(struct routes *routes, struct request *request G_GNUC_UNUSED)

@@ -1,12 +1,13 @@
 # The system tests are pytest's; `contrib/dev test` runs both kinds.
 cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
-libdw = dependency('libdw', required: get_option('tests'), disabler: true)
+libdw = dependency('libdw')
 
 foreach name : [
   'address_space',
   'damaged_files',
   'demangle',
   'expressions',
+  'outcomes',
   'quantity',
   'repeats',
   'rule_cache',

@@ -317,3 +317,13 @@ void go_table_lines(struct go_table *table, uint64_t address, struct source_line
         if (!*lines->lines[i].name)
             source_lines_clear(lines);
 }
+
+void go_table_visit(struct go_table *table, symbol_fn *visit, void *context)
+{
+    for (const struct go_function *function = find_function(table, table->module.lowest_pc);
+         function; function = find_function(table, function->end)) {
+        g_autofree char *name = elf_file_string(table->file, table->names, function->header.name);
+        if (name)
+            visit(context, function->begin, name);
+    }
+}

@@ -5,6 +5,7 @@
 
 #include "aggregate/binary/elf_file.h"
 #include "aggregate/binary/source_line.h"
+#include "aggregate/binary/symbol_table.h"
 #include "bpf/rule.h"
 
 struct go_table;
@@ -20,6 +21,8 @@ bool go_table_rule(struct go_table *table, uint64_t address, uint64_t *until,
 
 /* Adds nothing if `address` is not in Go code. */
 void go_table_lines(struct go_table *table, uint64_t address, struct source_lines *lines);
+
+void go_table_visit(struct go_table *table, symbol_fn *visit, void *context);
 
 /* The first address after `address` at which Go code starts, or UINT64_MAX. */
 uint64_t go_table_start_after(const struct go_table *table, uint64_t address);

@@ -9,7 +9,7 @@
  * instructions instead. */
 #define MAX_STUB_BYTES 512
 
-/* But the entry stub is under every sample, and the frame-pointer step knows it for a root. */
+/* But the entry stub is under every sample, so BPF must know it. */
 #define ENTRY_STUB_BYTES 48
 
 static const struct unwind_rule host_rule = {.kind = RULE_HOST};
@@ -202,11 +202,15 @@ static void cover_gap(struct compilation *job, const GElf_Phdr *segment,
     uint64_t until = offset_until(job, end);
     uint64_t size = MIN(end, segment->p_vaddr + segment->p_filesz) -
                     MAX(gap->begin, section ? section->header.sh_addr : segment->p_vaddr);
-    if (why == FAILURE_TABLE_NOT_FOUND && size <= MAX_STUB_BYTES) {
-        uint64_t entry = job->file->entry;
-        cover(job, MIN(offset_until(job, entry), until), host_rule);
+    uint64_t entry = job->file->entry;
+    if (entry && address - entry < ENTRY_STUB_BYTES) {
         cover(job, MIN(offset_until(job, entry + ENTRY_STUB_BYTES), until),
-              frame_pointer_rule(why));
+              (struct unwind_rule){.kind = RULE_ENTRY, .failure = why});
+        return;
+    }
+    if (entry > address)
+        until = MIN(until, offset_until(job, entry));
+    if (why == FAILURE_TABLE_NOT_FOUND && size <= MAX_STUB_BYTES) {
         cover(job, until, host_rule);
         return;
     }

@@ -177,6 +177,18 @@ char *symbol_table_find(const struct symbol_table *table, uint64_t address,
     return best;
 }
 
+void symbol_table_visit(const struct symbol_table *table, symbol_fn *visit, void *context)
+{
+    for (unsigned i = 0; i < table->symbols->len; i++) {
+        const struct symbol *symbol = &g_array_index(table->symbols, struct symbol, i);
+        if (i && symbol[-1].name == symbol->name && symbol[-1].start == symbol->start)
+            continue; /* its entry for a further page */
+        g_autofree char *name = elf_file_string(table->file, table->names, symbol->name);
+        if (name)
+            visit(context, table->base + symbol->start, name);
+    }
+}
+
 size_t symbol_table_bytes(const struct symbol_table *table)
 {
     return table->symbols->len * sizeof(struct symbol) +

@@ -21,4 +21,8 @@ struct function_bound {
 char *symbol_table_find(const struct symbol_table *table, uint64_t address,
                         struct function_bound bound);
 
+/* Passes each function's address and name to `visit`. */
+typedef void symbol_fn(void *context, uint64_t address, const char *name);
+void symbol_table_visit(const struct symbol_table *table, symbol_fn *visit, void *context);
+
 size_t symbol_table_bytes(const struct symbol_table *table);

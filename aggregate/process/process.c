@@ -21,7 +21,11 @@ struct process *process_fork(struct process *parent, uint32_t pid)
     child->mapping_changes = parent->mapping_changes;
     child->executable = parent->executable;
     mapped_file_ref(child->executable);
-    process_attach(child, parent->runtime);
+    for (enum runtime_id id = RUNTIME_NATIVE; id < RUNTIME_COUNT; id++) {
+        struct runtime_attachment *attachment = parent->runtimes[id];
+        if (attachment && attachment->serves_forks)
+            process_attach(child, id, attachment);
+    }
     if (parent->needs_scan)
         child->scanned_ancestor =
             process_ref(parent->scanned_ancestor ? parent->scanned_ancestor : parent);
@@ -41,9 +45,12 @@ static void clear(void *data)
     mapped_file_unref(process->executable);
     if (process->scan)
         address_space_unref(process->scan->mappings);
-    if (process->runtime) {
-        --*process->runtime->process_count;
-        g_atomic_rc_box_release_full(process->runtime, process->runtime->clear);
+    for (enum runtime_id id = RUNTIME_NATIVE; id < RUNTIME_COUNT; id++) {
+        struct runtime_attachment *attachment = process->runtimes[id];
+        if (!attachment)
+            continue;
+        --*attachment->process_count;
+        g_atomic_rc_box_release_full(attachment, attachment->clear);
     }
     g_free(process->scan);
     g_free(process->view);
@@ -55,13 +62,22 @@ void process_unref(struct process *process)
         g_atomic_rc_box_release_full(process, clear);
 }
 
-void process_attach(struct process *process, struct runtime_attachment *attachment)
+void process_attach(struct process *process, enum runtime_id runtime,
+                    struct runtime_attachment *attachment)
 {
     struct runtime_attachment *none = NULL;
-    if (!attachment || !atomic_compare_exchange_strong(&process->runtime, &none, attachment))
+    if (!atomic_compare_exchange_strong(&process->runtimes[runtime], &none, attachment))
         return;
     (void)g_atomic_rc_box_acquire(attachment);
     ++*attachment->process_count;
+}
+
+enum runtime_id process_runtime(const struct process *process)
+{
+    for (enum runtime_id id = RUNTIME_NATIVE; id < RUNTIME_COUNT; id++)
+        if (process->runtimes[id])
+            return id;
+    return RUNTIME_NATIVE;
 }
 
 struct process_snapshot process_snapshot_take(struct process *process)

@@ -14,11 +14,11 @@ struct process_scan {
     uint64_t initial_sp;
 };
 
-/* What a language runtime keeps for a program; forks share it. It is a GLib atomic box that starts
+/* What a language runtime keeps for a program. It is a GLib atomic box that starts
  * with this. */
 struct runtime_attachment {
     void (*clear)(void *attachment);
-    enum runtime_id runtime;
+    bool serves_forks;
     atomic_uint *process_count; /* of its runtime */
 };
 
@@ -36,7 +36,7 @@ struct process {
     /* Set once. */
     struct mapped_file *_Atomic executable;
     struct process_scan *_Atomic scan;
-    struct runtime_attachment *_Atomic runtime;
+    struct runtime_attachment *_Atomic runtimes[RUNTIME_COUNT];
     _Atomic uint64_t executable_key; /* if BPF announced its exec */
     atomic_bool exited;
 
@@ -52,8 +52,12 @@ struct process *process_fork(struct process *parent, uint32_t pid);
 struct process *process_ref(struct process *process);
 void process_unref(struct process *process);
 
-/* Takes a reference, unless the process has a runtime already. */
-void process_attach(struct process *process, struct runtime_attachment *attachment);
+/* Takes a reference, unless the process is attached to that runtime already. */
+void process_attach(struct process *process, enum runtime_id runtime,
+                    struct runtime_attachment *attachment);
+
+/* The first runtime that it is attached to. */
+enum runtime_id process_runtime(const struct process *process);
 
 static inline uint32_t process_pid(const struct process *process)
 {

@@ -56,15 +56,14 @@ static void attach(struct runtimes *runtimes, enum runtime_id id,
     if (process->executable_key &&
         types[id]->recognise) /* its next run may be too short to wait for a drain */
         sampler_announce_every_exec(runtimes->sampler, process->executable_key);
-    if (process->runtime || process->exited || !io_lock_acquire(&process->lock))
+    if (process->runtimes[id] || process->exited || !io_lock_acquire(&process->lock))
         return;
     struct runtime_attachment *attachment = types[id]->attach(runtimes->states[id], memory, region);
     io_lock_release(&process->lock);
     if (!attachment)
         return;
-    attachment->runtime = id;
     attachment->process_count = &runtimes->counters->attached_processes[id];
-    process_attach(process, attachment);
+    process_attach(process, id, attachment);
     g_atomic_rc_box_release_full(attachment, attachment->clear);
 }
 
@@ -96,7 +95,7 @@ void runtimes_read_stack(struct runtimes *runtimes, struct runtime_sample sample
             continue;
         id = found;
         sample.region = &native->regions[i];
-        if (!native->memory->process->runtime)
+        if (!native->memory->process->runtimes[id])
             attach(runtimes, id, native->memory, sample.region);
     }
     for (size_t i = 0; i < native->region_count && id == RUNTIME_NATIVE; i++) {

@@ -105,7 +105,7 @@ static struct unwind_rule exact_rule(struct walk *walk, const struct placed_fram
     if (!rule.failure)
         rule = rule_from_row(&row, &function.common);
     else if (!go_table_rule(binary_go(binary), address, &until, &rule) &&
-             !unwind_at_entry(cursor) &&
+             !unwind_at_entry(cursor, false) &&
              machine_code_derive_rule(binary->elf, offset + !cursor->interrupted,
                                       cursor->interrupted ? cursor->registers : NULL, &derived))
         rule = derived;
@@ -129,7 +129,7 @@ static enum unwind_result step_with_all_registers(struct walk *walk,
     struct full_step step = apply_full_row(walk, frame);
     if (!step.failure)
         return finish_full_step(walk, &step);
-    bool needs_fp = rule->kind == RULE_FRAME_POINTER || rule->cfa_register == ARCH_FP;
+    bool needs_fp = rule->kind >= RULE_FRAME_POINTER || rule->cfa_register == ARCH_FP;
     return unwind_fail(cursor, needs_fp && !has_fp ? FAILURE_UNSUPPORTED_FP_ACTION : step.failure);
 }
 

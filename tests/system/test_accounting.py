@@ -68,7 +68,8 @@ def test_what_is_lost_while_stopped_is_counted(start_exporter, build):
     assert check_books(exporter)("samples_lost_total", reason="ring_full") > 0
 
 
-def test_a_hung_file_stalls_no_other_process(exporter, spawn, spinner, tmp_path):
+def test_a_hung_file_stalls_no_other_process(start_exporter, spawn, spinner, tmp_path):
+    exporter = start_exporter(hz=97)  # so that the queue holds the two seconds until it gives up
     hanging = shutil.copy(spinner, tmp_path / "hanging")
     with stalled_opens([hanging], exporter.pid) as stalled:
         spawn("env", hanging)

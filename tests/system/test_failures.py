@@ -1,5 +1,7 @@
 """Each reason that /metrics exports is provoked by a real process."""
 
+import json
+import os
 import shutil
 import subprocess
 import time
@@ -122,3 +124,35 @@ def test_queue_full(exporter, spawn, build, spinner, tmp_path):
         deep.send_signal(18)
         wait_for(lambda: exporter.metrics()("samples_lost_total", reason="queue_full"), 60)
     failed_with(exporter, "queue_full", pid=wide.pid)
+
+
+def test_failures_are_traced_to_their_process_and_executable(exporter, spawn, build, tmp_path):
+    program = os.fsencode(tmp_path) + b'/"<b>\n\\\xff'
+    shutil.copy(build("bare.S", "-nostdlib", "-static"), program)
+    pid = spawn(program).pid
+    frame = failed_with(exporter, "chunk_not_found", 100, pid=pid).within("spin")[0].frames[-2]
+
+    reply = exporter.get("/debug/processes")
+    assert reply.headers["Content-Type"] == "application/json"
+    listed = json.loads(reply.body)
+    process = next(one for one in listed if one["pid"] == pid)
+    path = program.decode(errors="replace")
+    assert process["labels"] == {"comm": '"<b>\n\\\ufffd', "exe": path, "uid": 0}
+    assert process["failures"] == {"chunk_not_found": process["samples"]["failed"]}
+    assert process["last_error"] == {
+        "reason": "chunk_not_found",
+        "file": path,
+        "offset": frame.address,
+    }
+    assert {one["runtime"] for one in listed if one["pid"] in (pid, os.getpid())} == {
+        "native",
+        "cpython",
+    }
+
+    text = exporter.get("/metrics").body
+    subprocess.run(["promtool", "check", "metrics"], input=text, check=True)
+    labels = rb'{executable="\"<b>\n\\?",reason="chunk_not_found"} '
+    assert int(text.split(b"executable_unwind_failures_total" + labels)[1].split()[0]) >= 100
+    assert exporter.metrics()(
+        "executable_samples_total", executable="python3.11", outcome="complete"
+    )

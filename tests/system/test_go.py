@@ -68,7 +68,7 @@ def test_stacks_are_whole_from_the_first_sample(exporter, spawn, build_go, scene
 
 def test_callbacks_from_c(exporter, spawn, build_go):
     samples = exporter.wait_for_samples(500, pid=spawn(build_go("cgo", strip="-w"), "cgo").pid)
-    order = ["main.inlined", "main.calledBack", "in_c", "runtime.cgocall", "main.main"]
+    order = ["main.inlined", "main.calledBack", "in_c", "main._Cfunc_in_c", "main.main"]
     samples.within("main.inlined").expect(lambda s: [n for n in s.names if n in order] == order)
 
 
@@ -99,6 +99,13 @@ def test_10000_addresses_agree_with_other_tools(build_go):
     ]
     print(f"{len(differing)} of {len(ours)} differ")
     assert len(differing) <= 10, differing[:4]
+
+
+def test_inspect_knows_its_functions(build_go):
+    inspect = BUILD / "pprof_exporter", "inspect", build_go("pure")
+    assert "runtime   Go\n" in output(*inspect)
+    address = output(*inspect, "--symbol=^main.outer$").split()[0]
+    assert f"function  main.outer at {SOURCE}/main.go:" in output(*inspect, f"--address={address}")
 
 
 def test_damaged_tables_do_no_harm(build_go):

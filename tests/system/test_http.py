@@ -182,6 +182,7 @@ def test_other_users_see_metrics_but_no_stacks(start_exporter, address):
     url = start_exporter(f"--web.listen-address={address}").url
     assert status_for([], url + PROFILE) == 200
     assert status_for(AS_NOBODY, url + PROFILE) == 403
+    assert status_for(AS_NOBODY, url + "/debug/processes") == 403
     assert status_for(AS_NOBODY, url + "/metrics") == 200
 
 

@@ -168,3 +168,14 @@ def test_unsupported_version(exporter, spawn, tmp_path):
     samples = exporter.wait_for_samples(200, pid=pid)
     samples.expect(lambda sample: sample.complete and not python_frames(sample), share=0.99)
     assert errors(exporter, "unsupported_version") > 150
+
+
+def test_an_idle_interpreter_is_found_again_after_lost_records(start_exporter, spawn):
+    exporter = start_exporter("--target.comm=python3.11")
+    process = spawn(DEBIAN, "-c", f"input(); {EMBEDDED}spin()", stdin=subprocess.PIPE)
+    with exporter.paused():
+        subprocess.run("for i in $(seq 2000); do /bin/true; done", shell=True, check=True)
+    time.sleep(2.5)
+    assert exporter.metrics()("sideband_losses_total")
+    process.communicate(b"\n")
+    assert exporter.samples(pid=process.pid).within("<module>", "spin").total > 225

@@ -118,8 +118,9 @@ static struct runtime_attachment *attach(void *state, const struct process_memor
     interpreter.code_type_address = variable_address(&program, region, "PyCode_Type");
     binary_unref(program.binary);
 
-    struct attachment attachment = {
-        {.clear = detach}, state, program_key(stat.code_start, stat.code_end, stat.initial_sp)};
+    struct attachment attachment = {{.clear = detach, .serves_forks = true},
+                                    state,
+                                    program_key(stat.code_start, stat.code_end, stat.initial_sp)};
     if (!interpreter.runtime_address || !interpreter.code_type_address ||
         !count_attachment(state, attachment.program_key, &interpreter))
         return NULL;

@@ -16,7 +16,6 @@ struct jit {
 struct attachment {
     struct runtime_attachment base;
     struct jit *jit;
-    uint32_t pid; /* a fork inherits the attachment, but not the log */
     struct io_lock lock;
     struct code_log log; /* fd -1 until one is found */
     struct code_map map;
@@ -37,12 +36,12 @@ static void detach(void *data)
         close(attachment->log.fd);
 }
 
-static struct runtime_attachment *attach(void *state, const struct process_memory *memory,
+static struct runtime_attachment *attach(void *state,
+                                         const struct process_memory *memory G_GNUC_UNUSED,
                                          const struct code_region *region G_GNUC_UNUSED)
 {
     struct attachment *attachment = g_atomic_rc_box_new(struct attachment);
-    *attachment =
-        (struct attachment){{.clear = detach}, state, process_pid(memory->process), .log.fd = -1};
+    *attachment = (struct attachment){{.clear = detach}, state, .log.fd = -1};
     code_map_init(&attachment->map);
     return &attachment->base;
 }
@@ -90,7 +89,7 @@ static void open_log(struct attachment *attachment, const struct process_memory 
     int fd = open_jitdump(memory, memory->recent);
     fd = fd < 0 ? open_jitdump(memory, memory->older) : fd;
     bool is_jitdump = fd >= 0;
-    fd = is_jitdump ? fd : open_perf_map(attachment->pid);
+    fd = is_jitdump ? fd : open_perf_map(process_pid(memory->process));
     if (fd < 0)
         return;
     if (log->fd >= 0) /* another map has been put in its place */
@@ -119,10 +118,9 @@ static void read_stack(void *state G_GNUC_UNUSED, const struct runtime_sample *s
                        struct runtime_stack *stack)
 {
     const struct native_stack *native = sample->native;
-    struct runtime_attachment *attached = native->memory->process->runtime;
-    struct attachment *attachment = (struct attachment *)attached;
-    if (!attached || attached->runtime != RUNTIME_JIT || attachment->pid != sample->record->pid ||
-        !io_lock_acquire(&attachment->lock))
+    struct attachment *attachment =
+        (struct attachment *)native->memory->process->runtimes[RUNTIME_JIT];
+    if (!attachment || !io_lock_acquire(&attachment->lock))
         return;
     bool is_current = catch_up(attachment, native->memory, sample->time_ns);
     memset(stack->is_interpreter, 0, native->depth);

@@ -1,0 +1,6 @@
+/* Writes /debug/processes. Any thread. */
+#pragma once
+
+#include "aggregate/outcomes.h"
+
+GBytes *process_list_write(struct outcomes *outcomes);
