@@ -115,7 +115,7 @@ struct record_header {
 
 #define STACK_PAGE_BYTES 4096ULL
 #define MAX_STACK_COPY_BYTES (512 * 1024ULL)
-#define MAX_CHAIN_PAGES 64 /* outside that range, that frame pointers lead to */
+#define MAX_CHAIN_PAGES 64 /* outside that range, that frame pointers or a signal frame lead to */
 
 struct handover_record {
     struct record_header header;

@@ -83,6 +83,7 @@ struct task_struct {
     uint64_t start_time;
     uint64_t self_exec_id;
     char comm[16];
+    unsigned long sas_ss_sp, sas_ss_size;
     struct css_set *cgroups;
     struct thread_struct thread;
 };

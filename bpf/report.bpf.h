@@ -99,6 +99,55 @@ __noinline int send_next_frames_page(void)
 
 DEFINE_LOOP(send_frame_pages, send_next_frames_page)
 
+/* A signal stack's first frame holds the stack's own address and size, and after those the context
+ * of the interrupted code. How far from the top that is depends on the CPU's vector registers. */
+__noinline int find_interrupted_stack_step(void)
+{
+    struct scratch *scratch = this_scratch();
+    if (!scratch)
+        return 0;
+    struct {
+        uint64_t base, flags, size;
+    } saved;
+    uint64_t at = scratch->signal.position -= 16;
+    if (at < scratch->cursor.registers[ARCH_SP])
+        return 0;
+    if (!unwind_read(NULL, at, &saved, sizeof saved) || saved.base != scratch->signal.base ||
+        saved.size != scratch->signal.size)
+        return 1;
+    unwind_read(NULL, at + sizeof saved + offsetof(struct arch_signal_context, sp),
+                &scratch->signal.interrupted_sp, sizeof(uint64_t));
+    return 0;
+}
+
+DEFINE_LOOP(find_interrupted_stack, find_interrupted_stack_step)
+
+/* If the sample is on a signal stack, sends the leaf end of the stack that the signal came from. */
+__noinline int send_interrupted_stack(void)
+{
+    struct scratch *scratch = this_scratch();
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    if (!scratch)
+        return 0;
+    scratch->signal.base = BPF_CORE_READ(task, sas_ss_sp);
+    scratch->signal.size = BPF_CORE_READ(task, sas_ss_size);
+    if (scratch->cursor.registers[ARCH_SP] - scratch->signal.base >= scratch->signal.size)
+        return 0;
+    scratch->signal.position = (scratch->signal.base + scratch->signal.size) & ~15ULL;
+    scratch->signal.interrupted_sp = 0;
+    find_interrupted_stack();
+    if (!scratch->signal.interrupted_sp)
+        return 0;
+    uint64_t begin = (scratch->signal.interrupted_sp - ARCH_RED_ZONE) & ~(STACK_PAGE_BYTES - 1);
+    uint64_t pages = live_stack_bytes(scratch, begin) / STACK_PAGE_BYTES;
+    FOR_BOUNDED (i, MAX_CHAIN_PAGES, pages) {
+        scratch->chain.pages++;
+        if (!send_stack_page(begin + i * STACK_PAGE_BYTES))
+            break;
+    }
+    return 0;
+}
+
 __noinline int hand_over(void)
 {
     struct scratch *scratch = this_scratch();
@@ -127,6 +176,7 @@ __noinline int hand_over(void)
     sample->copied_until = address;
     scratch->chain.fp = scratch->cursor.registers[ARCH_FP];
     scratch->chain.last_page = scratch->chain.pages = 0;
+    send_interrupted_stack();
     send_frame_pages();
     sample->files_digest = scratch->restart_digest;
     scratch->word_count -= 2 * (sample->native_depth - scratch->restart_depth);

@@ -24,6 +24,9 @@ struct scratch {
     struct {
         uint64_t fp, copy_begin, last_page, pages;
     } chain;
+    struct {
+        uint64_t base, size, position, interrupted_sp;
+    } signal;
     union {
         struct sample_record sample;
         uint8_t sample_bytes[sizeof(struct sample_record) + SAMPLE_WORDS * sizeof(uint64_t)];

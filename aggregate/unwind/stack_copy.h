@@ -1,6 +1,6 @@
 /* The registers and the live stack of a sample that BPF handed over: a range of pages, and those
- * beyond it that frame pointers led to. The bytes never leave the daemon. The collector fills it;
- * after that it is immutable. */
+ * beyond it that frame pointers or a signal frame led to. The bytes never leave the daemon. The
+ * collector fills it; after that it is immutable. */
 #pragma once
 
 #include <glib.h>

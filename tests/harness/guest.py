@@ -1,6 +1,7 @@
 """Boots Debian's kernels under QEMU, without a network, and runs a script there as init."""
 
 import base64
+import lzma
 import re
 import shutil
 import subprocess
@@ -46,6 +47,14 @@ def kernel_package(version):
     output("apt-get", *apt, "download", package, cwd=directory)
     output("dpkg-deb", "-x", next(directory.glob(f"{package}_*.deb")), directory / "partial")
     return (directory / "partial").rename(directory / "unpacked")
+
+
+def module(version, name, scratch):
+    found = next(kernel_package(version).rglob(f"{name}.ko*"))
+    if found.suffix == ".xz":
+        (scratch / found.stem).write_bytes(lzma.decompress(found.read_bytes()))
+        return scratch / found.stem
+    return found
 
 
 def install(root, source, target):

@@ -3,9 +3,13 @@
 import pytest
 
 from harness.exporter import Metrics
-from harness.guest import KERNELS, run_in_guest
+from harness.guest import KERNELS, module, run_in_guest
+from harness.interpreters import DEBIAN
 from harness.paths import EXPORTER
 from harness.profile import Profile
+from harness.python_programs import SOURCES
+
+STDLIB = "encodings", "os.py"
 
 SCRIPT = """
 start_exporter --sample.frequency=97 --target.pid=1 --target.pid=2 --target.comm=x \\
@@ -15,7 +19,14 @@ get /debug/pprof/profile | send filtered
 kill $exporter; wait $exporter
 
 start_exporter --sample.frequency=97
-for shape in depth_900 in_signal in_kernel starting_threads; do shapes $shape 1000; done
+for shape in depth_900 on_signal_stack in_kernel starting_threads; do shapes $shape 1000; done
+python3.11 -S /scenes.py methods
+insmod /brd.ko
+timeout 3 sh -c 'while dd if=/dev/zero of=/dev/ram0 bs=64k count=60; do :; done' 2>/dev/null
+kill -STOP $exporter
+spinner 400 & wait $!
+echo $(($! - 1)) >/proc/sys/kernel/ns_last_pid; shapes with_alloca 400 & wait $!
+kill -CONT $exporter
 spinner & spinner=$!
 get /debug/pprof/profile?seconds=2 >/dev/null
 get /metrics | send before
@@ -34,19 +45,28 @@ kill $exporter; wait $exporter; echo $? | send status
 
 @pytest.mark.parametrize("version", KERNELS)
 def test_whole_host(version, build, spinner, tmp_path):
-    programs = EXPORTER, spinner, build("shapes.c")
-    sent = run_in_guest(version, {f"/bin/{p.name}": p for p in programs}, SCRIPT, tmp_path)
+    programs = EXPORTER, spinner, build("shapes.c"), DEBIAN
+    files = {f"/bin/{program.name}": program for program in programs}
+    files |= {f"/lib/python3.11/{name}": f"/usr/lib/python3.11/{name}" for name in STDLIB}
+    files |= {"/scenes.py": SOURCES / "scenes.py", "/brd.ko": module(version, "brd", tmp_path)}
+    sent = run_in_guest(version, files, SCRIPT, tmp_path)
     assert Profile(sent["filtered"]).samples.within("main", "split", "seventy")
     samples = Profile(sent["profile"]).samples
-    samples.expect(lambda sample: sample.complete, share=0.97)
+    with_rules = samples.where(lambda sample: sample.labels.get("exe") != "/bin/busybox")
+    with_rules.expect(lambda sample: sample.complete, share=0.97)
     for leaf, chain in {
         "b": ["main", "a", "b"],
         "depth_900": ["main", "depth_900", *["recurse"] * 900],
-        "handler": ["main", "in_signal", "interrupted"],
+        "handler": ["main", "on_signal_stack", "in_signal", "interrupted"],
         "get_random_bytes_user": ["main", "in_kernel", "read"],
     }.items():
         found = samples.within(leaf)
         found.expect(lambda s, chain=chain: s.has(*chain) and s.names[-1] == "_start", share=0.95)
+    in_python = samples.within("spin")
+    in_python.expect(lambda s: s.has("<module>", "methods", "Shop.__init__"), share=0.9, least=10)
+    assert "brd_submit_bio" in {f.name for s in samples for f in s.frames if f.module == "[brd]"}
+    (reused,) = {sample.labels["pid"] for sample in samples.within("with_alloca", "leaf")}
+    assert samples.where(lambda sample: sample.labels["pid"] == reused).within("main", "a", "b")
     kernel_threads = samples.where(lambda sample: "exe" not in sample.labels)
     assert kernel_threads.within("kthread") and all(s.complete for s in kernel_threads)
 

@@ -198,3 +198,22 @@ def test_thread_and_cpu_labels(start_exporter, spawn, build):
     tid = max(int(task.name) for task in Path(f"/proc/{pid}/task").iterdir())
     expected = {"comm": "shapes", "pid": pid, "tid": tid, "cpu": 0}
     samples.expect(lambda sample: expected.items() <= sample.labels.items())
+
+
+def test_a_bpf_program_loaded_later_is_named(exporter, spawn, build):
+    samples = exporter.wait_for_samples(200, pid=spawn(build("runs_bpf.c")).pid)
+    samples.expect(
+        lambda s: (s.names[0], s.frames[0].module) == ("bpf_prog_counting", "[bpf]"), 0.5
+    )
+
+
+def test_60000_mappings_are_not_read_over_and_over(exporter, spawn, build):
+    def bytes_read():
+        return int(re.search(r"rchar: (\d+)", Path(f"/proc/{exporter.pid}/io").read_text())[1])
+
+    pid = spawn(build("shapes.c"), "many_mappings").pid
+    wait_for(lambda: exporter.samples(pid=pid).within("leaf").total > 1500)
+    before = bytes_read()
+    samples = exporter.profile(seconds=2, pid=pid).samples
+    samples.expect(lambda sample: sample.complete and sample.has("many_mappings", "leaf"))
+    assert bytes_read() - before < 2 << 20  # one reading of its maps is 3 MB

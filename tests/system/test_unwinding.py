@@ -37,11 +37,14 @@ def test_a_deeper_stack_keeps_its_leaf_end(exporter, spawn, build):
     assert exporter.metrics()("samples_total", outcome="truncated") >= samples.total
 
 
+@pytest.mark.parametrize("shape", ["in_signal", "on_signal_stack"])
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
-def test_signal_handler(exporter, spawn, build, compiler):
-    pid = spawn(build("shapes.c", compiler=compiler), "in_signal").pid
+def test_signal_handler(exporter, spawn, build, compiler, shape):
+    pid = spawn(build("shapes.c", compiler=compiler), shape).pid
     samples = exporter.wait_for_samples(300, pid=pid).within("handler", "leaf")
-    samples.expect(lambda sample: sample.has("main", "in_signal", "interrupted"))
+    chain = dict.fromkeys(["main", shape, "in_signal", "interrupted"])
+    # Debian's musl has no rules, so a tick inside its clock_gettime can lose the way.
+    samples.expect(lambda sample: sample.has(*chain), share=1 if compiler == "gcc" else 0.99)
 
 
 def test_threads_reach_their_entry(exporter, spawn, build):

@@ -200,6 +200,15 @@ FRAME void starting_threads(void)
         REQUIRE(!pthread_create(&thread, NULL, do_nothing, NULL));
 }
 
+FRAME void many_mappings(void)
+{
+    for (int i = 0; i < 60000; i++) { /* alternating, so that the kernel does not merge them */
+        int protection = PROT_EXEC | (i % 2 ? PROT_READ : PROT_READ | PROT_WRITE);
+        REQUIRE(mmap(NULL, 4096, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    }
+    leaf();
+}
+
 /* Its stack is full of what look like return addresses. */
 FRAME void in_coroutine(void)
 {
@@ -244,6 +253,7 @@ int main(int argc, char **argv)
         SHAPE(starting_threads),
         SHAPE(in_coroutine),
         SHAPE(in_plt),
+        SHAPE(many_mappings),
     };
     ms = duration_ms(argc, argv, 2);
     for (size_t i = 0; argc > 1 && i < sizeof shapes / sizeof *shapes; i++) {
