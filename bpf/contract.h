@@ -120,6 +120,7 @@ struct record_header {
 struct handover_record {
     struct record_header header;
     uint64_t registers[ARCH_REGISTER_COUNT];
+    uint64_t is_in_call; /* then only the PC, as in struct unwind_cursor, SP and FP are valid */
     uint64_t stack_begin, stack_end; /* whole pages */
 };
 

@@ -82,6 +82,27 @@ static __always_inline int end_walk(struct scratch *scratch, enum walk_state sta
     return 0;
 }
 
+/* A copy from the last restart might not reach this frame, and then user space would never learn
+ * its rule. So a hand-over would start here, with the three registers that the cursor follows. */
+__noinline int restart_here(void)
+{
+    struct scratch *scratch = this_scratch();
+    if (!scratch)
+        return 0;
+    struct unwind_cursor *cursor = &scratch->cursor;
+    uint8_t failure = cursor->failure;
+    enum unwind_result result = unwind_load_fp(cursor, NULL);
+    cursor->failure = failure;
+    if (result != UNWIND_CALLER) {
+        cursor->fp_state = FP_STATE_UNKNOWN;
+        return 0;
+    }
+    cursor->registers[ARCH_FP] = cursor->fp;
+    cursor->registers[ARCH_SP] = cursor->sp;
+    cursor->registers[ARCH_PC] = cursor->pc;
+    return 1;
+}
+
 __noinline int walk_native_frame(void)
 {
     struct scratch *scratch = this_scratch();
@@ -90,7 +111,10 @@ __noinline int walk_native_frame(void)
     struct sample_record *sample = &scratch->sample;
     struct unwind_cursor *cursor = &scratch->cursor;
 
-    if (cursor->interrupted) {
+    bool is_far =
+        (int64_t)(cursor->sp - cursor->registers[ARCH_SP]) > (int64_t)MAX_STACK_COPY_BYTES / 2;
+    if (cursor->interrupted || (is_far && restart_here())) {
+        scratch->restart_is_in_call = !cursor->interrupted;
         scratch->restart_depth = sample->native_depth;
         scratch->restart_digest = sample->files_digest;
     }

@@ -162,6 +162,7 @@ __noinline int hand_over(void)
     uint64_t end = address + live_stack_bytes(scratch, address);
     handover->header = (struct record_header){RECORD_HANDOVER, sample->header.cpu};
     __builtin_memcpy(handover->registers, scratch->cursor.registers, sizeof handover->registers);
+    handover->is_in_call = scratch->restart_is_in_call;
     handover->stack_begin = address;
     handover->stack_end = end;
     scratch->chain.copy_begin = address;

@@ -18,9 +18,11 @@ struct scratch {
     uint64_t checked_mappings; /* a bit for each entry of the view */
     struct view_mapping mapping;
     struct unwind_cursor cursor;
-    /* A hand-over restarts from the last interrupted frame, whose registers the cursor keeps. */
+    /* A hand-over restarts from the last interrupted or far frame, whose registers the cursor
+     * keeps. */
     uint64_t restart_digest;
     uint64_t restart_depth;
+    bool restart_is_in_call;
     struct {
         uint64_t fp, copy_begin, last_page, pages;
     } chain;

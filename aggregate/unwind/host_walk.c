@@ -162,6 +162,12 @@ void host_walk(struct native_stack *stack, const struct stack_copy *copy, uint64
     struct unwind_cursor *cursor = &walk.cursor;
     memcpy(cursor->registers, copy->registers, sizeof cursor->registers);
     unwind_begin(cursor);
+    if (copy->is_in_call) {
+        unwind_return(cursor, cursor->pc + 1, cursor->sp, FAILURE_MAPPING_NOT_FOUND);
+        walk.full_index = stack->depth;
+        frame_register_set(&walk.full, ARCH_SP, cursor->sp);
+        frame_register_set(&walk.full, ARCH_FP, cursor->fp);
+    }
 
     enum unwind_result result = UNWIND_CALLER;
     while (result == UNWIND_CALLER) {

@@ -4,8 +4,10 @@ struct stack_copy *stack_copy_new(const struct handover_record *record)
 {
     size_t size = sizeof(struct stack_copy) + (record->stack_end - record->stack_begin);
     struct stack_copy *copy = g_malloc(size);
-    *copy =
-        (struct stack_copy){.begin = record->stack_begin, .end = record->stack_end, .size = size};
+    *copy = (struct stack_copy){.begin = record->stack_begin,
+                                .end = record->stack_end,
+                                .size = size,
+                                .is_in_call = record->is_in_call};
     memcpy(copy->registers, record->registers, sizeof copy->registers);
     return copy;
 }

@@ -9,6 +9,7 @@
 
 struct stack_copy {
     uint64_t registers[ARCH_REGISTER_COUNT];
+    bool is_in_call;
     uint64_t begin, end;
     size_t size; /* in memory */
     unsigned chain_count;

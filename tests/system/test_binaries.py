@@ -149,7 +149,7 @@ def test_the_debug_file_of_another_build_is_refused(
     shutil.copy(build("spinner.c", flags), tmp_path / "service")
     shell(f"{SPLIT}; objcopy --add-gnu-debuglink=symbols service; cp {renamed} symbols", tmp_path)
     samples = exporter.wait_for_samples(100, pid=spawn(tmp_path / "service").pid)
-    samples.expect(lambda sample: sample.user_names[0].startswith("service+0x"), share=0.9)
+    samples.expect(lambda s: "".join(s.user_names).startswith("service+0x"), share=0.9)
 
 
 @pytest.mark.parametrize("where", ["host", "target"])

@@ -77,8 +77,10 @@ def test_missed_filter(start_exporter, spinner):
 def test_stack_not_copied(exporter, spawn, build):
     pid = spawn(build("shapes.c"), "huge_frame").pid
     failed_with(exporter, "stack_not_copied", 1, pid=pid)
-    # Each hand-over gets a frame further, until BPF reads the live stack all the way.
-    wait_for(lambda: exporter.samples(pid=pid).within("main", "huge_frame", "leaf").total)
+    # BPF can now step over the huge frame, and hands over what lies beyond it.
+    exporter.profile(seconds=0.2)
+    whole = exporter.profile(seconds=0.2, pid=pid).samples
+    whole.expect(lambda sample: sample.complete and sample.has("main", "huge_frame", "leaf"))
 
 
 def test_file_unreadable(exporter, spinner, tmp_path):

@@ -47,7 +47,7 @@ kill $exporter; wait $exporter; echo $? | send status
 def test_whole_host(version, build, spinner, tmp_path):
     programs = EXPORTER, spinner, build("shapes.c"), DEBIAN
     files = {f"/bin/{program.name}": program for program in programs}
-    files |= {f"/lib/python3.11/{name}": f"/usr/lib/python3.11/{name}" for name in STDLIB}
+    files |= {f"/usr/lib/python3.11/{name}": f"/usr/lib/python3.11/{name}" for name in STDLIB}
     files |= {"/scenes.py": SOURCES / "scenes.py", "/brd.ko": module(version, "brd", tmp_path)}
     sent = run_in_guest(version, files, SCRIPT, tmp_path)
     assert Profile(sent["filtered"]).samples.within("main", "split", "seventy")
