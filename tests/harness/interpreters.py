@@ -21,6 +21,7 @@ ALL = ["debian", *FROM_CONDA, *(pytest.param(name, marks=pytest.mark.slow) for n
 # headers, so the modules that the tests need are linked in.
 MODULES = "_asyncio|_contextvars|_opcode|_posixsubprocess|_socket|_struct|array|binascii|fcntl|math"
 FOR_MUSL = rf"""sed -i 's/MULTIARCH=.*--print-multiarch.*/MULTIARCH=/' configure
+    export PKG_CONFIG_LIBDIR=/nonexistent
     sed -En 's/^#(({MODULES}|select|unicodedata) \w+\.c)$/\1/p' \
         Modules/Setup >Modules/Setup.local"""
 
