@@ -39,10 +39,14 @@ root_include = include_directories('.')
 glib = dependency('glib-2.0', version: '>= 2.68', include_type: 'system')
 xxhash = dependency('libxxhash').partial_dependency(compile_args: true)
 
+programs = {}
 subdir('bpf')
 subdir('aggregate')
 subdir('exporter')
 
-executable('pprof_exporter', 'exporter/main.c', dependencies: exporter, install: true)
+foreach name, program : programs
+  executable(name, dependencies: program, install: true)
+endforeach
 
+subdir('contrib')
 subdir('tests')

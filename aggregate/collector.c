@@ -94,8 +94,8 @@ static bool watch(const struct collector *collector, int fd, GError **error)
            FAIL(error, "cannot wait for the kernel: %s", g_strerror(errno));
 }
 
-static bool start(struct collector *collector, const struct collector_options *options,
-                  GError **error)
+static bool attach(struct collector *collector, const struct collector_options *options,
+                   GError **error)
 {
     collector->sampler = sampler_new(&options->sampler, take_record, collector, error);
     if (!collector->sampler || !watch(collector, collector->wake_fd, error) ||
@@ -113,23 +113,27 @@ static bool start(struct collector *collector, const struct collector_options *o
         return false;
     if (options->sampler.kernel_stacks)
         pipeline_add_kernel_symbols(collector->pipeline);
-    collector->thread = g_thread_new("collector", collect, collector);
     return true;
 }
 
-struct collector *collector_start(const struct collector_options *options, GError **error)
+struct collector *collector_new(const struct collector_options *options, GError **error)
 {
     struct collector *collector = g_new0(struct collector, 1);
     g_mutex_init(&collector->lock);
     collector->period_ns = SECOND_NS / options->sampler.frequency_hz;
     collector->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     collector->wake_fd = eventfd(0, EFD_CLOEXEC);
-    if (!start(collector, options, error))
-        g_clear_pointer(&collector, collector_stop);
+    if (!attach(collector, options, error))
+        g_clear_pointer(&collector, collector_free);
     return collector;
 }
 
-void collector_stop(struct collector *collector)
+void collector_start(struct collector *collector)
+{
+    collector->thread = g_thread_new("collector", collect, collector);
+}
+
+void collector_free(struct collector *collector)
 {
     if (!collector)
         return;

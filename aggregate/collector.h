@@ -12,11 +12,14 @@ struct collector_options {
 
 struct collector;
 
-/* `options` must outlive the collector. */
-struct collector *collector_start(const struct collector_options *options, GError **error);
+/* Loads and attaches. It starts no thread, so the caller can still drop privileges for the whole
+ * process. `options` must outlive the collector. */
+struct collector *collector_new(const struct collector_options *options, GError **error);
+
+void collector_start(struct collector *collector);
 
 /* If a worker hangs in a read, its memory is left to go with the process. */
-void collector_stop(struct collector *collector);
+void collector_free(struct collector *collector);
 
 /* Closes the open window now, and returns the time of the edge. */
 int64_t collector_cut(struct collector *collector);

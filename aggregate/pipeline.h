@@ -17,7 +17,10 @@
 
 struct pipeline_options {
     bool label_tid, label_thread, label_cpu;
+    struct label_schema labels;
     GPtrArray *debug_directories;
+    char *debuginfod_urls; /* separated by spaces; NULL: none */
+    char *debuginfod_cache;
     int64_t retention_ns;
     size_t memory_limit_bytes;
 };

@@ -30,8 +30,6 @@ static inline int64_t now_ns(void)
     return clock_ns(CLOCK_MONOTONIC);
 }
 
-/* Add this to a monotonic time to get Unix time. */
-static inline int64_t wall_offset_ns(void)
-{
-    return clock_ns(CLOCK_REALTIME) - now_ns();
-}
+/* Add this to a monotonic time to get Unix time. It changes only when the wall clock steps, so a
+ * time that a client sends back names the very same edge. */
+int64_t wall_offset_ns(void);

@@ -162,6 +162,7 @@ struct sample_record {
     uint64_t initial_sp;
     uint64_t files_digest; /* hash_mix over the native frames' file IDs, as BPF saw them */
     uint64_t copied_until; /* of a hand-over's stack */
+    uint64_t cgroup_id;    /* of the process, in the unified hierarchy */
     uint32_t pid, tid, uid;
     uint32_t slot, slot_generation, evicted_repeats; /* hand-overs take no slot */
     char comm[COMM_BYTES], thread[COMM_BYTES];

@@ -38,6 +38,7 @@ bpf_skeleton = custom_target(
 sampler = declare_dependency(
   link_with: static_library(
     'sampler',
+    'clock.c',
     'cpu_events.c',
     'sampler.c',
     'sideband.c',

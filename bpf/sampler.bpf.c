@@ -14,9 +14,10 @@ static __always_inline void describe_task(struct scratch *scratch, struct task_s
     uint64_t *comm = (uint64_t *)sample->comm;
     sample->process_key = hash_mix(process_identity(leader), BPF_CORE_READ(task, self_exec_id));
     sample->uid = (uint32_t)bpf_get_current_uid_gid();
+    sample->cgroup_id = BPF_CORE_READ(leader, cgroups, dfl_cgrp, kn, id);
     read_comm(leader, comm);
     uint64_t hash = hash_mix(hash_mix(sample->process_key, sample->uid), comm[0]);
-    hash = hash_mix(hash, comm[1]);
+    hash = hash_mix(hash_mix(hash, comm[1]), sample->cgroup_id);
     if (settings.label_thread) {
         uint64_t *thread = (uint64_t *)sample->thread;
         sample->tid = (uint32_t)visible_id((uint64_t)task);

@@ -67,6 +67,7 @@ static enum MHD_Result read_pair(void *context, enum MHD_ValueKind kind G_GNUC_U
 
 static enum MHD_Result send_reply(struct MHD_Connection *connection, struct reply reply)
 {
+    g_auto(GStrv) headers = reply.headers;
     size_t size = 0;
     void *data = g_bytes_unref_to_data(reply.body, &size);
     struct MHD_Response *response =
@@ -84,6 +85,8 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct repl
         MHD_add_response_header(response, "Retry-After", "5");
     if (reply.status == MHD_HTTP_METHOD_NOT_ALLOWED)
         MHD_add_response_header(response, "Allow", "GET, HEAD");
+    for (char **header = headers; header && *header; header += 2)
+        MHD_add_response_header(response, header[0], header[1]);
     enum MHD_Result result = MHD_queue_response(connection, reply.status, response);
     MHD_destroy_response(response);
     return result;
@@ -97,7 +100,7 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
     /* Replying to the first call would turn keep-alive off. */
     if (!*state || *upload_size) {
         server->unanswered += !*state;
-        *state = server;
+        *state = *state ? *state : g_new0(struct reply, 1);
         *upload_size = 0;
         return MHD_YES;
     }
@@ -106,21 +109,26 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
         .query = reader.pairs,
         .host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host"),
         .authorization = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization"),
+        .is_head = g_str_equal(method, "HEAD"),
         .socket_fd =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
         .stop_fd = server->stop_fd,
     };
     reader.request = &request;
     MHD_get_connection_values_n(connection, MHD_GET_ARGUMENT_KIND, read_pair, &reader);
-    struct reply reply = routes_serve(server->routes, method, path, &request);
-    return reply.status ? send_reply(connection, reply) : MHD_NO;
+    struct reply *reply = *state;
+    *reply = routes_serve(server->routes, method, path, &request);
+    return reply->status ? send_reply(connection, *reply) : MHD_NO;
 }
 
 static void finish(void *context, struct MHD_Connection *connection G_GNUC_UNUSED, void **state,
-                   enum MHD_RequestTerminationCode how G_GNUC_UNUSED)
+                   enum MHD_RequestTerminationCode how)
 {
     struct http_server *server = context;
-    server->unanswered -= *state != NULL;
+    g_autofree struct reply *reply = g_steal_pointer(state);
+    if (reply && reply->settle)
+        reply->settle(reply->context, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    server->unanswered -= reply != NULL;
 }
 
 G_GNUC_PRINTF(2, 0)

@@ -36,7 +36,9 @@ static bool serve_until_stopped(struct options *options, GError **error)
     signal(SIGPIPE, SIG_IGN);
 
     struct http_server *server = http_server_new(&options->http, error);
-    struct collector *collector = server ? collector_start(&options->collector, error) : NULL;
+    struct collector *collector = server ? collector_new(&options->collector, error) : NULL;
+    if (collector)
+        collector_start(collector);
     struct routes *routes = collector ? routes_new(&options->http.access, collector) : NULL;
     bool started = routes && http_server_start(server, routes, error);
     int received = 0;
@@ -45,7 +47,7 @@ static bool serve_until_stopped(struct options *options, GError **error)
 
     http_server_free(server);
     routes_free(routes);
-    collector_stop(collector);
+    collector_free(collector);
     return started;
 }
 

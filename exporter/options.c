@@ -1,13 +1,13 @@
 #include "exporter/options.h"
 
-#include <errno.h>
 #include <linux/magic.h>
-#include <signal.h>
 #include <sys/vfs.h>
 
 #include "aggregate/process/debug_file.h"
+#include "aggregate/process/procfs.h"
 #include "bpf/error.h"
 #include "exporter/listener.h"
+#include "exporter/profile/query.h"
 #include "exporter/quantity.h"
 
 #define MIN_MEMORY_LIMIT_BYTES ((size_t)32 << 20)
@@ -63,6 +63,18 @@ static bool set_labels(struct options *options, const char *value, GError **erro
     return valid;
 }
 
+static bool add_fixed_label(struct options *options, const char *value, GError **error)
+{
+    return label_schema_add(&options->collector.pipeline.labels, value, false, query_reserves,
+                            error);
+}
+
+static bool add_environment_label(struct options *options, const char *value, GError **error)
+{
+    return label_schema_add(&options->collector.pipeline.labels, value, true, query_reserves,
+                            error);
+}
+
 static bool has_room_for_target(unsigned count, GError **error)
 {
     return count < MAX_TARGETS || FAIL(error, "it can be given at most %d times", MAX_TARGETS);
@@ -76,7 +88,7 @@ static bool add_pid(struct options *options, const char *value, GError **error)
         !parse_integer(value, 1, INT32_MAX, &number, error))
         return false;
     uint32_t pid = (uint32_t)number;
-    if (kill((pid_t)pid, 0) && errno == ESRCH)
+    if (procfs_has_ended(pid))
         return FAIL(error, "there is no process %u", pid);
     g_array_append_val(pids, pid);
     return true;
@@ -132,6 +144,23 @@ static bool add_debug_directory(struct options *options, const char *value, GErr
            FAIL(error, "'%s' is not a directory", value);
 }
 
+static bool add_debuginfod(struct options *options, const char *value, GError **error)
+{
+    char **urls = &options->collector.pipeline.debuginfod_urls;
+    g_autofree char *before = *urls;
+    *urls = before ? g_strjoin(" ", before, value, NULL) : g_strdup(value);
+    return g_regex_match_simple("^\\s*(https?://\\S+\\s*)+$", value, G_REGEX_RAW, 0) ||
+           FAIL(error, "'%s' is not an http:// or https:// URL", value);
+}
+
+static bool set_debuginfod_cache(struct options *options, const char *value, GError **error)
+{
+    char **directory = &options->collector.pipeline.debuginfod_cache;
+    g_free(*directory);
+    *directory = g_canonicalize_filename(value, NULL);
+    return *value || FAIL(error, "the name is empty");
+}
+
 static bool set_log_level(struct options *options, const char *value, GError **error)
 {
     static const struct {
@@ -175,11 +204,18 @@ static const struct flag {
     {"target.pid", "PID", NULL, add_pid, "Sample this process and its descendants; repeatable"},
     {"target.cgroup", "PATH", NULL, add_cgroup, "Sample this cgroup and those in it; repeatable"},
     {"target.comm", "NAME", NULL, add_comm, "Sample processes of this name; repeatable"},
+    {"label", "KEY=VALUE", NULL, add_fixed_label, "Give every sample this label; repeatable"},
+    {"label.env", "KEY=VARIABLE", NULL, add_environment_label,
+     "Take a label from each process's environment; repeatable"},
     {"history.retention", "DURATION", "1h", set_retention, "How far back profiles reach"},
     {"memory.limit", "SIZE", "256MiB", set_memory_limit,
      "Shed caches and old history to stay within this"},
     {"symbols.debug-dir", "DIRECTORY", DEFAULT_DEBUG_DIRECTORY, add_debug_directory,
      "Where this host keeps debug files; repeatable"},
+    {"symbols.debuginfod", "URL", NULL, add_debuginfod,
+     "Fetch missing debug files from this server; repeatable"},
+    {"symbols.debuginfod-cache", "DIRECTORY", "/var/cache/pprof_exporter", set_debuginfod_cache,
+     "Where fetched debug files are kept"},
     {"log.level", "LEVEL", "info", set_log_level, "debug, info, warn or error"},
     {"version", NULL, NULL, ask_for_version, "Show the version"},
 };
@@ -273,5 +309,8 @@ void options_clear(struct options *options)
     g_ptr_array_unref(options->collector.sampler.cgroups);
     g_ptr_array_unref(options->collector.sampler.comms);
     g_ptr_array_unref(options->collector.pipeline.debug_directories);
+    label_schema_clear(&options->collector.pipeline.labels);
+    g_free(options->collector.pipeline.debuginfod_urls);
+    g_free(options->collector.pipeline.debuginfod_cache);
     g_array_unref(options->http.addresses);
 }

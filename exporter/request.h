@@ -14,6 +14,7 @@ struct request {
     size_t query_count;
     const char *problem;              /* why the query could not be read, or NULL */
     const char *host, *authorization; /* NULL if absent */
+    bool is_head, is_tls;
     int socket_fd;
     int stop_fd; /* readable once the daemon is stopping */
     int64_t waited_ns;
@@ -23,6 +24,12 @@ struct reply {
     unsigned status; /* 0: the client has gone */
     const char *content_type;
     GBytes *body;
+    GStrv headers; /* further names and values, in turn; may be NULL */
+
+    /* If set, it is called once, on the connection's thread and while its socket is open, when the
+     * last byte has been written or never will be. It may wait. */
+    void (*settle)(void *context, bool was_written);
+    void *context;
 };
 
 #define TEXT_CONTENT "text/plain; charset=utf-8"

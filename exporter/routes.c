@@ -2,7 +2,7 @@
 
 #include "exporter/metrics.h"
 #include "exporter/process_list.h"
-#include "exporter/profile_handler.h"
+#include "exporter/profile/handler.h"
 
 static struct reply serve_profile(struct routes *routes, struct request *request);
 static struct reply serve_processes(struct routes *routes, struct request *request);

@@ -25,3 +25,5 @@ endforeach
 foreach name : ['cpython_probe', 'go_probe']
   executable(name, 'tools/@0@.c'.format(name), dependencies: [aggregate, cmocka])
 endforeach
+
+subdir('fuzz')

@@ -1,7 +1,6 @@
 #include "aggregate/process/process_table.h"
 
-#include <errno.h>
-#include <signal.h>
+#include "aggregate/process/procfs.h"
 
 /* Nothing reports munmap, so a process that keeps mapping new code is read afresh after this many
  * mappings. That is more than the kernel's default limit lets it hold at once. */
@@ -147,7 +146,7 @@ void process_table_reap(struct process_table *table)
 
     for (unsigned i = table->doubtful->len; i-- > 0;) {
         struct process *process = table->doubtful->pdata[i];
-        if (process->exited || (kill((pid_t)process_pid(process), 0) && errno == ESRCH)) {
+        if (process->exited || procfs_has_ended(process_pid(process))) {
             process->exited = true;
             g_ptr_array_add(table->ended, g_ptr_array_steal_index_fast(table->doubtful, i));
         } else if (!process->leader_exited) { /* other threads can outlive the leader */

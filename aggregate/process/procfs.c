@@ -1,5 +1,7 @@
 #include "aggregate/process/procfs.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
@@ -17,6 +19,11 @@ GArray *procfs_list(void)
             g_array_append_val(pids, pid);
     }
     return pids;
+}
+
+bool procfs_has_ended(uint32_t pid)
+{
+    return kill((pid_t)pid, 0) && errno == ESRCH;
 }
 
 char *procfs_read(uint32_t pid, const char *name, size_t *size)

@@ -14,6 +14,9 @@ struct procfs_stat {
 /* The PIDs in /proc, as uint32_t. This one does not wait. */
 GArray *procfs_list(void);
 
+/* Whether no process has this PID. This one does not wait. */
+bool procfs_has_ended(uint32_t pid);
+
 /* The contents of /proc/PID/NAME, which the caller frees, or NULL. */
 char *procfs_read(uint32_t pid, const char *name, size_t *size);
 

@@ -232,7 +232,7 @@ static void release_label_parts(struct catalog *catalog, const void *key)
 {
     const struct label_set *set = key;
     for (enum label label = 0; label < LABEL_COUNT; label++)
-        if (!label_info(label).is_numeric)
+        if (!label_is_numeric(label))
             release_string(catalog, set->values[label]);
 }
 
@@ -240,8 +240,8 @@ uint32_t catalog_add_labels(struct catalog *catalog, const struct label_value *v
 {
     struct label_set set;
     for (enum label label = 0; label < LABEL_COUNT; label++)
-        set.values[label] = label_info(label).is_numeric ? values[label].number_plus_one
-                                                         : add_string(catalog, values[label].text);
+        set.values[label] = label_is_numeric(label) ? values[label].number_plus_one
+                                                    : add_string(catalog, values[label].text);
     return add_entry(catalog, &catalog->label_sets, &set, release_label_parts);
 }
 

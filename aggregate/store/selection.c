@@ -14,9 +14,8 @@ static GHashTable *stored_values(const struct catalog *catalog, enum label label
     for (; *values; values++) {
         uint32_t stored = 0;
         if (**values)
-            stored = label_info(label).is_numeric
-                         ? (uint32_t)g_ascii_strtoull(*values, NULL, 10) + 1
-                         : catalog_find_string(catalog, *values);
+            stored = label_is_numeric(label) ? (uint32_t)g_ascii_strtoull(*values, NULL, 10) + 1
+                                             : catalog_find_string(catalog, *values);
         if (stored || !**values)
             g_hash_table_add(set, GUINT_TO_POINTER(stored));
     }

@@ -18,7 +18,7 @@ INCOMPLETE_ROOTS = ("[truncated]", "[unwind failed: ")
 def messages():
     with tempfile.TemporaryDirectory() as directory:
         command = ["protoc", f"--python_out={directory}", "profile.proto"]
-        subprocess.run(command, cwd=ROOT / "exporter", check=True)
+        subprocess.run(command, cwd=ROOT / "exporter/profile", check=True)
         sys.path.insert(0, directory)
         module = importlib.import_module("profile_pb2")
         sys.path.remove(directory)

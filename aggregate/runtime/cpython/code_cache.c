@@ -1,9 +1,9 @@
 #include "aggregate/runtime/cpython/code_cache.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <xxhash.h>
+
+#include "aggregate/process/procfs.h"
 
 /* Idle code is first marked as unsent, and freed only once no sample on its way can refer to it. */
 #define SWEEPS_UNTIL_UNSENT 60
@@ -155,7 +155,7 @@ static bool has_ended(GHashTable *verdicts, uint32_t pid)
 {
     void *verdict = NULL;
     if (!g_hash_table_lookup_extended(verdicts, GUINT_TO_POINTER(pid), NULL, &verdict)) {
-        verdict = GINT_TO_POINTER(kill((pid_t)pid, 0) && errno == ESRCH);
+        verdict = GINT_TO_POINTER(procfs_has_ended(pid));
         g_hash_table_insert(verdicts, GUINT_TO_POINTER(pid), verdict);
     }
     return verdict;

@@ -1,7 +1,7 @@
-#include "exporter/profile_handler.h"
+#include "exporter/profile/handler.h"
 
-#include "exporter/pprof.h"
-#include "exporter/profile_query.h"
+#include "exporter/profile/pprof.h"
+#include "exporter/profile/query.h"
 
 static char *wall_time_text(int64_t time_ns)
 {

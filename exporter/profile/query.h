@@ -17,3 +17,6 @@ struct profile_query {
 bool profile_query_parse(struct profile_query *query, const struct query_pair *pairs, size_t count,
                          GError **error);
 void profile_query_clear(struct profile_query *query);
+
+/* Whether queries or replies use this name, so that no label may. */
+bool query_reserves(const char *name);

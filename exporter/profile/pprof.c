@@ -1,9 +1,9 @@
-#include "exporter/pprof.h"
+#include "exporter/profile/pprof.h"
 
 #include <zlib.h>
 
 #include "bpf/contract.h"
-#include "profile.pb-c.h"
+#include "exporter/profile/profile.pb-c.h"
 
 /* A tree of the whole profile would take many times its encoding. But concatenated protobuf
  * messages merge, so each string, function, location and sample is packed as a Profile of its own.
@@ -142,9 +142,10 @@ static Pprof__Label make_label(struct writer *writer, enum label which, uint32_t
 {
     Pprof__Label label = PPROF__LABEL__INIT;
     if (!writer->label_keys[which])
-        writer->label_keys[which] = write_text(writer, label_info(which).name);
+        writer->label_keys[which] =
+            write_text(writer, label_name(&(struct label_schema){0}, which));
     label.key = writer->label_keys[which];
-    if (!label_info(which).is_numeric)
+    if (!label_is_numeric(which))
         label.str = write_string(writer, value);
     else if (value > 1)
         label.num = value - 1;

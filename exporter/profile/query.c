@@ -1,4 +1,4 @@
-#include "exporter/profile_query.h"
+#include "exporter/profile/query.h"
 
 #include "bpf/error.h"
 #include "exporter/quantity.h"
@@ -67,7 +67,7 @@ static bool set_filter(struct profile_query *query, enum label label, const char
     query->filter.accepted[label] = split_alternatives(value);
     uint64_t number = 0;
     for (char **text = query->filter.accepted[label]; *text; text++)
-        if (label_info(label).is_numeric && **text &&
+        if (label_is_numeric(label) && **text &&
             !parse_integer(*text, 0, UINT32_MAX - 1, &number, error))
             return false;
     return true;
@@ -81,10 +81,10 @@ static bool set_pair(struct profile_query *query, const struct query_pair *pair,
             return parameters[i].set(query, pair->value, error);
         g_string_append_printf(known, " %s", parameters[i].key);
     }
-    for (enum label label = 0; label < LABEL_COUNT; label++) {
-        if (g_str_equal(pair->key, label_info(label).name))
+    for (enum label label = 0; label < LABEL_CONFIGURED; label++) {
+        if (g_str_equal(pair->key, label_name(&(struct label_schema){0}, label)))
             return set_filter(query, label, pair->value, error);
-        g_string_append_printf(known, " %s", label_info(label).name);
+        g_string_append_printf(known, " %s", label_name(&(struct label_schema){0}, label));
     }
     return FAIL(error, "unknown key; the keys are:%s", known->str);
 }
@@ -108,4 +108,12 @@ void profile_query_clear(struct profile_query *query)
 {
     for (enum label label = 0; label < LABEL_COUNT; label++)
         g_strfreev(query->filter.accepted[label]);
+}
+
+bool query_reserves(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(parameters); i++)
+        if (g_str_equal(name, parameters[i].key))
+            return true;
+    return false;
 }
