@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "bpf/error.h"
+
 char *printable_text(const char *text)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
@@ -38,4 +40,23 @@ static void write_message(const char *domain, GLogLevelFlags level, const char *
 void log_start(GLogLevelFlags level)
 {
     g_log_set_default_handler(write_message, GINT_TO_POINTER(level));
+}
+
+bool log_level_parse(const char *text, GLogLevelFlags *level, GError **error)
+{
+    static const struct {
+        const char *name;
+        GLogLevelFlags level;
+    } levels[] = {{"debug", G_LOG_LEVEL_DEBUG},
+                  {"info", G_LOG_LEVEL_INFO},
+                  {"warn", G_LOG_LEVEL_WARNING},
+                  {"warning", G_LOG_LEVEL_WARNING},
+                  {"error", G_LOG_LEVEL_CRITICAL}};
+    for (size_t i = 0; i < G_N_ELEMENTS(levels); i++) {
+        if (!g_ascii_strcasecmp(text, levels[i].name)) {
+            *level = levels[i].level;
+            return true;
+        }
+    }
+    return FAIL(error, "'%s' is not one of debug, info, warn, error", text);
 }

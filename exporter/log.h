@@ -2,6 +2,10 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
+
+/* "debug", "info", "warn" or "error". */
+bool log_level_parse(const char *text, GLogLevelFlags *level, GError **error);
 
 /* Messages less severe than `level` are dropped. */
 void log_start(GLogLevelFlags level);

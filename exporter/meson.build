@@ -1,19 +1,30 @@
+# What every program's command line needs. It depends on GLib alone.
+command_line = declare_dependency(
+  link_with: static_library(
+    'command_line',
+    files('flags.c', 'log.c', 'quantity.c', 'token.c'),
+    include_directories: root_include,
+    dependencies: glib,
+  ),
+  include_directories: root_include,
+  dependencies: glib,
+)
+
 exporter_sources = files(
   'access.c',
   'http.c',
   'inspect.c',
   'inspect_module.c',
   'listener.c',
-  'log.c',
   'metrics.c',
   'options.c',
   'process_list.c',
-  'quantity.c',
   'request.c',
   'routes.c',
 )
 exporter_dependencies = [
   aggregate,
+  command_line,
   dependency('jansson'),
   dependency('libmicrohttpd'),
   dependency('libprotobuf-c'),

@@ -7,6 +7,7 @@
 #include "aggregate/process/procfs.h"
 #include "bpf/error.h"
 #include "exporter/listener.h"
+#include "exporter/log.h"
 #include "exporter/profile/query.h"
 #include "exporter/quantity.h"
 
@@ -163,21 +164,7 @@ static bool set_debuginfod_cache(struct options *options, const char *value, GEr
 
 static bool set_log_level(struct options *options, const char *value, GError **error)
 {
-    static const struct {
-        const char *name;
-        GLogLevelFlags level;
-    } levels[] = {{"debug", G_LOG_LEVEL_DEBUG},
-                  {"info", G_LOG_LEVEL_INFO},
-                  {"warn", G_LOG_LEVEL_WARNING},
-                  {"warning", G_LOG_LEVEL_WARNING},
-                  {"error", G_LOG_LEVEL_CRITICAL}};
-    for (size_t i = 0; i < G_N_ELEMENTS(levels); i++) {
-        if (!g_ascii_strcasecmp(value, levels[i].name)) {
-            options->log_level = levels[i].level;
-            return true;
-        }
-    }
-    return FAIL(error, "'%s' is not one of debug, info, warn, error", value);
+    return log_level_parse(value, &options->log_level, error);
 }
 
 static bool ask_for_version(struct options *options, const char *value G_GNUC_UNUSED,
@@ -187,13 +174,7 @@ static bool ask_for_version(struct options *options, const char *value G_GNUC_UN
     return true;
 }
 
-static const struct flag {
-    const char *name;
-    const char *argument; /* NULL for a switch */
-    const char *default_value;
-    bool (*set)(struct options *options, const char *value, GError **error);
-    const char *help;
-} flags[] = {
+static const struct flag flags[] = {
     {"web.listen-address", "ADDRESS", "127.0.0.1:6464", set_listen_address,
      "HOST:PORT, :PORT or [::1]:PORT; repeatable"},
     {"web.allow-unauthenticated", NULL, NULL, allow_unauthenticated,
@@ -220,69 +201,12 @@ static const struct flag {
     {"version", NULL, NULL, ask_for_version, "Show the version"},
 };
 
-struct parser {
-    struct options *options;
-    bool given[G_N_ELEMENTS(flags)];
+static const struct flag_table table = {
+    "Samples this host's CPUs with eBPF, and serves pprof profiles at /debug/pprof/profile.\n"
+    "`pprof_exporter inspect --help` tells how to find out why a stack is broken.",
+    flags,
+    G_N_ELEMENTS(flags),
 };
-
-static gboolean take_flag(const char *name, const char *value, void *context, GError **error)
-{
-    struct parser *parser = context;
-    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
-        if (!g_str_equal(name + strlen("--"), flags[i].name))
-            continue;
-        parser->given[i] = true;
-        if (flags[i].set(parser->options, value, error))
-            return true;
-        g_prefix_error(error, "%s: ", name);
-    }
-    return false;
-}
-
-/* GLib would ignore the value, so that --web.allow-unauthenticated=false meant the opposite. */
-static bool switches_have_no_values(char **argv, GError **error)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
-        g_autofree char *with_value = g_strdup_printf("--%s=", flags[i].name);
-        for (char **word = argv; !flags[i].argument && *word; word++)
-            if (g_str_has_prefix(*word, with_value))
-                return FAIL(error, "--%s takes no value", flags[i].name);
-    }
-    return true;
-}
-
-static bool parse_command_line(struct parser *parser, int argc, char **argv, GError **error)
-{
-    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
-    g_autoptr(GPtrArray) help_texts = g_ptr_array_new_with_free_func(g_free);
-    GOptionEntry entries[G_N_ELEMENTS(flags) + 1] = {0};
-    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
-        const struct flag *flag = &flags[i];
-        g_ptr_array_add(help_texts,
-                        flag->default_value
-                            ? g_strdup_printf("%s (default: %s)", flag->help, flag->default_value)
-                            : g_strdup(flag->help));
-        entries[i] = (GOptionEntry){
-            .long_name = flag->name,
-            .flags = flag->argument ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG,
-            .arg = G_OPTION_ARG_CALLBACK,
-            .arg_data = (void *)take_flag,
-            .description = help_texts->pdata[i],
-            .arg_description = flag->argument,
-        };
-    }
-    GOptionGroup *group = g_option_group_new(NULL, NULL, NULL, parser, NULL);
-    g_option_group_add_entries(group, entries);
-    g_option_context_set_main_group(context, group);
-    g_option_context_set_summary(
-        context, "Samples this host's CPUs with eBPF, and serves pprof "
-                 "profiles at /debug/pprof/profile.\n"
-                 "`pprof_exporter inspect --help` tells how to find out why a stack is broken.");
-    if (!switches_have_no_values(argv, error) ||
-        !g_option_context_parse(context, &argc, &argv, error))
-        return false;
-    return argc == 1 || FAIL(error, "unexpected argument '%s'", argv[1]);
-}
 
 bool options_parse(struct options *options, int argc, char **argv, GError **error)
 {
@@ -293,14 +217,8 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
         .collector.pipeline.debug_directories = g_ptr_array_new_with_free_func(g_free),
         .http.addresses = g_array_new(false, false, sizeof(struct listen_address)),
     };
-    struct parser parser = {options};
-    if (!parse_command_line(&parser, argc, argv, error))
-        return false;
-    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
-        if (!parser.given[i] && flags[i].default_value &&
-            !flags[i].set(options, flags[i].default_value, error))
-            return false;
-    return http_options_check(&options->http, error);
+    return flags_parse(&table, options, argc, argv, error) &&
+           http_options_check(&options->http, error);
 }
 
 void options_clear(struct options *options)

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "aggregate/collector.h"
+#include "exporter/flags.h"
 #include "exporter/http.h"
-
-enum { EXIT_BAD_FLAG = 2 };
 
 struct options {
     struct collector_options collector;
