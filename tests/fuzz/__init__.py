@@ -1,0 +1,1 @@
+"""libFuzzer targets, and what makes their seeds."""
