@@ -1,0 +1,27 @@
+#include <stdio.h>
+
+#include "exporter/forward/forwarder.h"
+#include "exporter/forward/stop.h"
+#include "exporter/log.h"
+
+int main(int argc, char **argv)
+{
+    g_set_prgname("pprof_forward");
+    log_start(G_LOG_LEVEL_INFO);
+    stop_block_signals();
+    struct options options;
+    g_autoptr(GError) error = NULL;
+    int status = EXIT_SUCCESS;
+    if (!options_parse(&options, argc, argv, &error)) {
+        status = EXIT_BAD_FLAG;
+    } else if (options.show_version) {
+        puts("pprof_forward " PPROF_EXPORTER_VERSION);
+    } else {
+        log_start(options.log_level);
+        status = forwarder_run(&options, &error) ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
+    if (error)
+        g_critical("%s", error->message);
+    options_clear(&options);
+    return status;
+}
