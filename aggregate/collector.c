@@ -186,7 +186,18 @@ struct outcomes *collector_outcomes(const struct collector *collector)
     return collector->pipeline->outcomes;
 }
 
-const struct counters *collector_counters(const struct collector *collector)
+const struct label_schema *collector_labels(const struct collector *collector)
+{
+    return &collector->pipeline->options.labels;
+}
+
+size_t collector_spare_bytes(const struct collector *collector)
+{
+    size_t share = collector->pipeline->options.memory_limit_bytes / 4;
+    return share - MIN(share, collector->counters.reply_bytes);
+}
+
+struct counters *collector_counters(struct collector *collector)
 {
     return &collector->counters;
 }

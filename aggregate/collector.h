@@ -29,8 +29,12 @@ int64_t collector_flush(struct collector *collector);
 
 struct store *collector_store(const struct collector *collector);
 struct outcomes *collector_outcomes(const struct collector *collector);
-const struct counters *collector_counters(const struct collector *collector);
+struct counters *collector_counters(struct collector *collector);
+const struct label_schema *collector_labels(const struct collector *collector);
 int64_t collector_period_ns(const struct collector *collector);
+
+/* The memory that a reply may take now. */
+size_t collector_spare_bytes(const struct collector *collector);
 
 struct kernel_totals {
     uint64_t taken, ring_full, missed_filter;

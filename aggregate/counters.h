@@ -18,7 +18,8 @@ struct counters {
     _Atomic uint64_t windows_shed;
 
     _Atomic int64_t last_sample_ns, history_oldest_ns;
-    _Atomic size_t kernel_bytes, history_bytes, symbol_bytes, runtime_bytes, queue_bytes;
+    _Atomic size_t kernel_bytes, history_bytes, symbol_bytes, runtime_bytes, queue_bytes,
+        reply_bytes;
     atomic_uint attached_processes[RUNTIME_COUNT]; /* some may have just ended */
     atomic_uint processes, cpus_online, cpus_attached;
 };

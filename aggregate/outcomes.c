@@ -20,7 +20,8 @@ struct outcomes {
 static void clear_process(void *data)
 {
     struct process_outcomes *process = data;
-    g_clear_pointer(&process->executable, g_ref_string_release);
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        g_clear_pointer(&process->labels[label], g_ref_string_release);
     g_clear_pointer(&process->last_failure_file, g_ref_string_release);
 }
 
@@ -112,15 +113,16 @@ static void set_text(char **field, const char *text)
 void outcomes_add(struct outcomes *outcomes, const struct sample_outcome *sample, int64_t time_ns)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&outcomes->lock);
-    count(find_executable(outcomes, sample->executable), sample, time_ns);
+    count(find_executable(outcomes, sample->labels[LABEL_EXE].text), sample, time_ns);
     struct process_outcomes *process = find_process(outcomes, sample->record->process_key);
     count(&process->tally, sample, time_ns);
     process->pid = sample->record->pid;
     process->uid = sample->record->uid;
     if (sample->runtime != RUNTIME_NATIVE)
         process->runtime = sample->runtime;
-    memcpy(process->comm, sample->record->comm, sizeof process->comm);
-    set_text(&process->executable, sample->executable);
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        if (label != LABEL_THREAD && (process->labels[label] || sample->labels[label].text))
+            set_text(&process->labels[label], sample->labels[label].text);
     if (sample->outcome == WALK_FAILED) {
         process->last_failure = sample->failure;
         set_text(&process->last_failure_file, sample->last_file);
@@ -152,8 +154,9 @@ GArray *outcomes_processes(struct outcomes *outcomes)
     for (const GList *link = outcomes->by_last_sample.head; link; link = link->next) {
         struct process_outcomes *process = link->data;
         g_array_append_vals(copies, process, 1);
-        if (process->executable)
-            g_ref_string_acquire(process->executable);
+        for (enum label label = 0; label < LABEL_COUNT; label++)
+            if (process->labels[label])
+                g_ref_string_acquire(process->labels[label]);
         if (process->last_failure_file)
             g_ref_string_acquire(process->last_failure_file);
     }

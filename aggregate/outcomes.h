@@ -5,6 +5,7 @@
 #include <glib.h>
 
 #include "aggregate/counters.h"
+#include "aggregate/store/labels.h"
 
 #define MAX_LISTED_PROCESSES 2048
 #define MAX_LISTED_EXECUTABLES 100
@@ -20,8 +21,7 @@ struct tally {
 struct process_outcomes {
     uint32_t pid, uid;
     enum runtime_id runtime;
-    char comm[COMM_BYTES];
-    char *executable;
+    char *labels[LABEL_COUNT]; /* those that are text, and not a thread's */
     struct tally tally;
     enum unwind_failure last_failure;
     char *last_failure_file; /* of the frame whose caller was not found */
@@ -36,7 +36,7 @@ struct executable_outcomes {
 struct sample_outcome {
     const struct sample_record *record;
     uint32_t count;
-    const char *executable; /* may be NULL */
+    const struct label_value *labels;
     enum runtime_id runtime;
     enum walk_state outcome;
     enum unwind_failure failure;

@@ -25,6 +25,7 @@ struct pipeline *pipeline_new(const struct pipeline_options *options, struct sam
         .store = store_new(start_ns, options->retention_ns),
         .kernel = kernel_names_new(),
         .outcomes = outcomes_new(),
+        .labeller = labeller_new(&options->labels),
         .runtimes = runtimes_new(sampler, counters),
     };
     counters->history_oldest_ns = start_ns;
@@ -35,6 +36,7 @@ void pipeline_free(struct pipeline *pipeline)
 {
     if (!pipeline)
         return;
+    labeller_free(pipeline->labeller);
     outcomes_free(pipeline->outcomes);
     runtimes_free(pipeline->runtimes);
     kernel_names_free(pipeline->kernel);
@@ -58,11 +60,23 @@ static void unwind(const struct pipeline *pipeline, const struct sample *sample,
     process_view_update(pipeline->sampler, record, stack, !view_was_right);
 }
 
-static void set_labels(const struct pipeline_options *options, const struct sample_record *record,
-                       const struct process_memory *memory, struct label_value *labels)
+static const char *fallback_service(const struct sample_record *record, const char *executable)
 {
+    if (executable)
+        return strrchr(executable, '/') ? strrchr(executable, '/') + 1 : executable;
+    return record->in_kernel && !record->initial_sp ? "kernel" : record->comm;
+}
+
+static void set_labels(const struct pipeline_options *options, const struct sample_record *record,
+                       const struct process_memory *memory, const struct process_labels *known,
+                       struct label_value *labels)
+{
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        labels[label].text = known->texts[label];
     labels[LABEL_COMM].text = record->comm;
     labels[LABEL_EXE].text = memory->executable ? memory->executable->path : NULL;
+    if (!labels[LABEL_SERVICE].text)
+        labels[LABEL_SERVICE].text = fallback_service(record, labels[LABEL_EXE].text);
     labels[LABEL_PID] = label_number(record->pid);
     labels[LABEL_UID] = label_number(record->uid);
     if (options->label_tid)
@@ -82,7 +96,7 @@ struct sample_job {
 };
 
 static void count_outcome(const struct sample_job *job, const struct native_stack *native,
-                          const struct stack_builder *builder)
+                          const struct stack_builder *builder, const struct label_value *labels)
 {
     struct counters *counters = job->pipeline->counters;
     counters->samples[builder->outcome] += job->count;
@@ -96,7 +110,7 @@ static void count_outcome(const struct sample_job *job, const struct native_stac
     struct sample_outcome outcome = {
         .record = &job->sample->record,
         .count = job->count,
-        .executable = memory->executable ? memory->executable->path : NULL,
+        .labels = labels,
         .runtime = job->sample->record.runtime ? job->sample->record.runtime
                                                : process_runtime(memory->process),
         .outcome = builder->outcome,
@@ -132,10 +146,13 @@ static void run_sample(struct job *generic)
                                   .depth = builder.depth,
                                   .name_frame = stack_builder_name,
                                   .context = &builder};
-    set_labels(&pipeline->options, record, &memory, stored.labels);
+    struct process_labels *labels =
+        labeller_find(pipeline->labeller, memory.process, record->cgroup_id, record->initial_sp);
+    set_labels(&pipeline->options, record, &memory, labels, stored.labels);
     store_add(pipeline->store, &stored);
 
-    count_outcome(job, &native, &builder);
+    count_outcome(job, &native, &builder, stored.labels);
+    process_labels_unref(labels);
     pipeline->counters->queue_bytes -= sizeof *job + job->sample->bytes;
     runtime_stack_clear(&runtime);
     native_stack_clear(&native);
@@ -184,6 +201,9 @@ static void run_inspection(struct job *generic)
     struct process_memory memory = process_memory_load(&job->snapshot, job->pipeline->files, 0);
     inspect_mappings(job, &memory, memory.recent);
     inspect_mappings(job, &memory, memory.older);
+    uint64_t cgroup_id = memory.process->exec_cgroup_id;
+    if (cgroup_id)
+        process_labels_unref(labeller_find(job->pipeline->labeller, memory.process, cgroup_id, 0));
     job->pipeline->counters->queue_bytes -= sizeof *job;
     process_snapshot_clear(&job->snapshot);
 }
@@ -227,6 +247,7 @@ static void run_maintenance(struct job *generic)
     g_autofree struct chore *job = (struct chore *)generic;
     const struct pipeline *pipeline = job->pipeline;
     struct counters *counters = pipeline->counters;
+    labeller_sweep(pipeline->labeller);
     outcomes_expire(pipeline->outcomes, now_ns());
     size_t limit = pipeline->options.memory_limit_bytes;
     size_t available = limit - MIN(limit, BASELINE_BYTES + counters->kernel_bytes);

@@ -5,6 +5,7 @@
 #include "aggregate/counters.h"
 #include "aggregate/kernel/kernel_names.h"
 #include "aggregate/outcomes.h"
+#include "aggregate/process/process_labels.h"
 #include "aggregate/runtime/runtimes.h"
 #include "aggregate/sample.h"
 #include "aggregate/store/store.h"
@@ -37,6 +38,7 @@ struct pipeline {
     struct kernel_names *kernel;
     struct runtimes *runtimes;
     struct outcomes *outcomes;
+    struct labeller *labeller;
 };
 
 struct pipeline *pipeline_new(const struct pipeline_options *options, struct sampler *sampler,

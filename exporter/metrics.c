@@ -12,6 +12,7 @@ struct page {
     const struct counters *counters;
     struct kernel_totals kernel;
     const GArray *executables;
+    struct cursor_totals cursors;
 };
 
 static void append_label(GString *text, const char *key, const char *value)
@@ -126,6 +127,15 @@ static void write_memory(struct page *page)
     LINE(page, page->counters->symbol_bytes, "part", "symbols");
     LINE(page, page->counters->runtime_bytes, "part", "runtimes");
     LINE(page, page->counters->queue_bytes, "part", "queue");
+    LINE(page, page->counters->reply_bytes, "part", "replies");
+}
+
+static void write_cursor_lags(struct page *page)
+{
+    for (unsigned i = 0; i < page->cursors.lags->len; i++) {
+        const struct cursor_lag *lag = &g_array_index(page->cursors.lags, struct cursor_lag, i);
+        LINE(page, (double)lag->lag_ns / 1e9, "cursor", lag->name);
+    }
 }
 
 static void write_build_info(struct page *page)
@@ -205,6 +215,9 @@ SINGLE_VALUE(write_cpus_online, page->counters->cpus_online)
 SINGLE_VALUE(write_cpus_attached, page->counters->cpus_attached)
 SINGLE_VALUE(write_last_sample, unix_seconds(page->counters->last_sample_ns))
 SINGLE_VALUE(write_oldest, unix_seconds(page->counters->history_oldest_ns))
+SINGLE_VALUE(write_cursors, page->cursors.count)
+SINGLE_VALUE(write_cursors_evicted, page->cursors.evicted)
+SINGLE_VALUE(write_cursor_skips, (double)page->cursors.skipped_ns / 1e9)
 SINGLE_VALUE(write_own_cpu, (double)clock_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9)
 SINGLE_VALUE(write_own_virtual, own_memory_bytes(0))
 SINGLE_VALUE(write_own_resident, own_memory_bytes(1))
@@ -246,6 +259,13 @@ static const struct metric {
     {OURS "history_oldest_timestamp_seconds", "gauge", write_oldest, "Where the history starts."},
     {OURS "history_shed_windows_total", "counter", write_windows_shed,
      "Windows dropped before their time to stay within the memory limit."},
+    {OURS "cursors", "gauge", write_cursors, "Cursors remembered: one for each name and filter."},
+    {OURS "cursors_evicted_total", "counter", write_cursors_evicted,
+     "Cursors forgotten to make room for others."},
+    {OURS "cursor_lag_seconds", "gauge", write_cursor_lags,
+     "How far the readers of each cursor name are behind the present."},
+    {OURS "cursor_skipped_seconds_total", "counter", write_cursor_skips,
+     "Time that left the history before a cursor had read it."},
     {OURS "http_requests_total", "counter", write_requests, "Requests answered."},
     {OURS "http_request_duration_seconds", "histogram", write_durations,
      "Time taken to build replies, not counting the wait that a client asked for."},
@@ -266,6 +286,7 @@ GBytes *metrics_write(const struct metrics_sources *sources)
         .sources = sources,
         .executables = executables,
         .counters = collector_counters(sources->collector),
+        .cursors = cursors_totals(sources->cursors),
         .kernel = collector_kernel_totals(sources->collector),
     };
     for (size_t i = 0; i < G_N_ELEMENTS(metrics); i++) {
@@ -275,5 +296,6 @@ GBytes *metrics_write(const struct metrics_sources *sources)
         page.name = metric->name;
         metric->write(&page);
     }
+    g_array_unref(page.cursors.lags);
     return g_string_free_to_bytes(page.text);
 }

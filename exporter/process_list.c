@@ -1,8 +1,7 @@
 #include "exporter/process_list.h"
 
-#include <jansson.h>
-
 #include "bpf/clock.h"
+#include "exporter/json_text.h"
 
 static json_t *text_or_null(const char *text)
 {
@@ -21,7 +20,17 @@ static json_t *last_error(const struct process_outcomes *process)
                          : json_null());
 }
 
-static json_t *describe(const struct process_outcomes *process)
+static json_t *labels_of(const struct process_outcomes *process, const struct label_schema *schema)
+{
+    json_t *labels = json_pack("{s:I}", "uid", (json_int_t)process->uid);
+    for (enum label label = 0; label < label_schema_end(schema); label++)
+        if (process->labels[label] || label == LABEL_EXE)
+            json_object_set_new(labels, label_name(schema, label),
+                                text_or_null(process->labels[label]));
+    return labels;
+}
+
+static json_t *describe(const struct process_outcomes *process, const struct label_schema *schema)
 {
     const struct tally *tally = &process->tally;
     json_t *samples = json_object();
@@ -34,13 +43,10 @@ static json_t *describe(const struct process_outcomes *process)
             json_object_set_new(failures, unwind_failure_name(failure),
                                 json_integer((json_int_t)tally->failures[failure]));
     /* clang-format off */
-    return json_pack("{s:I, s:s, s:{s:o, s:o, s:I}, s:o, s:o, s:o, s:I}",
+    return json_pack("{s:I, s:s, s:o, s:o, s:o, s:o, s:I}",
         "pid", (json_int_t)process->pid,
         "runtime", runtime_name(process->runtime),
-        "labels",
-            "comm", text_or_null(process->comm),
-            "exe", text_or_null(process->executable),
-            "uid", (json_int_t)process->uid,
+        "labels", labels_of(process, schema),
         "samples", samples,
         "failures", failures,
         "last_error", last_error(process),
@@ -48,21 +54,12 @@ static json_t *describe(const struct process_outcomes *process)
     /* clang-format on */
 }
 
-static int append(const char *piece, size_t size, void *text)
-{
-    g_string_append_len(text, piece, (gssize)size);
-    return 0;
-}
-
-/* One process at a time: a tree of them all would take many times the text. */
-GBytes *process_list_write(struct outcomes *outcomes)
+GBytes *process_list_write(struct outcomes *outcomes, const struct label_schema *schema)
 {
     g_autoptr(GArray) processes = outcomes_processes(outcomes);
     GString *text = g_string_new("[");
-    for (unsigned i = 0; i < processes->len; i++) {
-        json_auto_t *process = describe(&g_array_index(processes, struct process_outcomes, i));
-        g_string_append(text, i ? ",\n" : "\n");
-        json_dump_callback(process, append, text, 0);
-    }
+    for (unsigned i = 0; i < processes->len; i++)
+        json_text_append_element(
+            text, describe(&g_array_index(processes, struct process_outcomes, i), schema));
     return g_string_free_to_bytes(g_string_append(text, "\n]\n"));
 }

@@ -3,4 +3,4 @@
 
 #include "aggregate/outcomes.h"
 
-GBytes *process_list_write(struct outcomes *outcomes);
+GBytes *process_list_write(struct outcomes *outcomes, const struct label_schema *schema);

@@ -1,10 +1,14 @@
 #include "exporter/routes.h"
 
+#include "exporter/json_text.h"
 #include "exporter/metrics.h"
 #include "exporter/process_list.h"
+#include "exporter/profile/groups.h"
 #include "exporter/profile/handler.h"
 
 static struct reply serve_profile(struct routes *routes, struct request *request);
+static struct reply serve_timeline(struct routes *routes, struct request *request);
+static struct reply serve_discovery(struct routes *routes, struct request *request);
 static struct reply serve_processes(struct routes *routes, struct request *request);
 static struct reply serve_metrics(struct routes *routes, struct request *request);
 static struct reply serve_healthy(struct routes *routes, struct request *request);
@@ -17,6 +21,8 @@ static const struct route {
     struct reply (*serve)(struct routes *routes, struct request *request);
 } table[] = {
     {"/debug/pprof/profile", EXPOSES_STACKS, serve_profile},
+    {"/debug/timeline", EXPOSES_STACKS, serve_timeline},
+    {"/sd", EXPOSES_STACKS, serve_discovery},
     {"/debug/processes", EXPOSES_STACKS, serve_processes},
     {"/metrics", EXPOSES_COUNTERS, serve_metrics},
     {"/-/healthy", EXPOSES_HEALTH, serve_healthy},
@@ -28,7 +34,7 @@ static const struct route {
 
 struct routes {
     const struct access_policy *policy;
-    struct profile_handler profiles;
+    struct history *history;
     struct request_stats stats[ROUTE_COUNT];
     struct metrics_sources sources;
 };
@@ -37,31 +43,41 @@ struct routes *routes_new(const struct access_policy *policy, struct collector *
 {
     struct routes *routes = g_new0(struct routes, 1);
     routes->policy = policy;
-    routes->profiles.collector = collector;
-    g_mutex_init(&routes->profiles.writing);
+    routes->history = history_new(collector);
     for (size_t i = 0; i < ROUTE_COUNT; i++)
         routes->stats[i].path = table[i].path;
-    routes->sources =
-        (struct metrics_sources){collector, routes->stats, ROUTE_COUNT, clock_ns(CLOCK_REALTIME)};
+    routes->sources = (struct metrics_sources){collector, routes->history->cursors, routes->stats,
+                                               ROUTE_COUNT, clock_ns(CLOCK_REALTIME)};
     return routes;
 }
 
 void routes_free(struct routes *routes)
 {
     if (routes)
-        g_mutex_clear(&routes->profiles.writing);
+        history_free(routes->history);
     g_free(routes);
 }
 
 static struct reply serve_profile(struct routes *routes, struct request *request)
 {
-    return profile_handler_serve(&routes->profiles, request);
+    return history_serve(routes->history, request, QUERY_PROFILE, profile_answer);
+}
+
+static struct reply serve_timeline(struct routes *routes, struct request *request)
+{
+    return history_serve(routes->history, request, QUERY_TIMELINE, timeline_answer);
+}
+
+static struct reply serve_discovery(struct routes *routes, struct request *request)
+{
+    return history_serve(routes->history, request, QUERY_DISCOVERY, discovery_answer);
 }
 
 static struct reply serve_processes(struct routes *routes, struct request *request G_GNUC_UNUSED)
 {
-    return (struct reply){200, "application/json",
-                          process_list_write(collector_outcomes(routes->sources.collector))};
+    return (struct reply){200, JSON_CONTENT,
+                          process_list_write(collector_outcomes(routes->sources.collector),
+                                             collector_labels(routes->sources.collector))};
 }
 
 static struct reply serve_metrics(struct routes *routes, struct request *request G_GNUC_UNUSED)

@@ -1,5 +1,6 @@
 #include "aggregate/process/process.h"
 
+#include "aggregate/process/process_labels.h"
 #include "aggregate/process/procfs.h"
 
 struct process *process_new(struct lineage lineage, bool needs_scan)
@@ -52,6 +53,7 @@ static void clear(void *data)
         --*attachment->process_count;
         g_atomic_rc_box_release_full(attachment, attachment->clear);
     }
+    process_labels_unref(process->labels);
     g_free(process->scan);
     g_free(process->view);
 }

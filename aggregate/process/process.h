@@ -37,8 +37,10 @@ struct process {
     struct mapped_file *_Atomic executable;
     struct process_scan *_Atomic scan;
     struct runtime_attachment *_Atomic runtimes[RUNTIME_COUNT];
-    _Atomic uint64_t executable_key; /* if BPF announced its exec */
+    _Atomic uint64_t executable_key, exec_cgroup_id; /* if BPF announced its exec */
     atomic_bool exited;
+
+    struct process_labels *labels; /* the labeller's */
 
     /* The workers', under the lock. */
     struct io_lock lock;

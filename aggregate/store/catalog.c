@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "bpf/rule.h"
+
 #define MALLOC_OVERHEAD_BYTES 16
 
 void catalog_init(struct catalog *catalog)
@@ -12,7 +14,7 @@ void catalog_init(struct catalog *catalog)
     intern_init(&catalog->lines, sizeof(struct line), 0);
     intern_init(&catalog->frames, sizeof(struct frame_key), sizeof(struct frame));
     intern_init(&catalog->stacks, sizeof(struct stack_piece), 0);
-    intern_init(&catalog->label_sets, sizeof(struct label_set), 0);
+    intern_init(&catalog->label_sets, sizeof(uint64_t), sizeof(struct label_set));
     catalog->string_bytes = 0;
 }
 
@@ -208,7 +210,7 @@ uint32_t catalog_add_stack(struct catalog *catalog, const uint32_t *frames, size
 void catalog_release_stack(struct catalog *catalog, uint32_t id)
 {
     while (intern_release(&catalog->stacks, id)) {
-        const struct stack_piece *piece = intern_key(&catalog->stacks, id);
+        const struct stack_piece *piece = catalog_piece(catalog, id);
         for (size_t i = 0; i < PIECE_FRAMES; i++)
             catalog_release_frame(catalog, piece->frames[i]);
         id = piece->callers;
@@ -219,7 +221,7 @@ size_t catalog_stack_frames(const struct catalog *catalog, uint32_t id, uint32_t
 {
     size_t depth = 0;
     while (id) {
-        const struct stack_piece *piece = intern_key(&catalog->stacks, id);
+        const struct stack_piece *piece = catalog_piece(catalog, id);
         for (size_t i = PIECE_FRAMES; i-- > 0;)
             if (piece->frames[i])
                 frames[depth++] = piece->frames[i];
@@ -228,24 +230,29 @@ size_t catalog_stack_frames(const struct catalog *catalog, uint32_t id, uint32_t
     return depth;
 }
 
-static void release_label_parts(struct catalog *catalog, const void *key)
-{
-    const struct label_set *set = key;
-    for (enum label label = 0; label < LABEL_COUNT; label++)
-        if (!label_is_numeric(label))
-            release_string(catalog, set->values[label]);
-}
-
+/* A set is found by a digest, so that a sample of a known process touches none of its strings. */
 uint32_t catalog_add_labels(struct catalog *catalog, const struct label_value *values)
 {
-    struct label_set set;
-    for (enum label label = 0; label < LABEL_COUNT; label++)
-        set.values[label] = label_is_numeric(label) ? values[label].number_plus_one
-                                                    : add_string(catalog, values[label].text);
-    return add_entry(catalog, &catalog->label_sets, &set, release_label_parts);
+    uint64_t digest = catalog->label_sets.seed;
+    for (enum label label = 0; label < LABEL_COUNT; label++) {
+        const char *text = values[label].text;
+        digest = hash_mix(digest, text && *text ? XXH3_64bits_withSeed(text, strlen(text), digest)
+                                                : values[label].number_plus_one);
+    }
+    bool is_new = false;
+    uint32_t id = intern_add(&catalog->label_sets, &digest, &is_new);
+    struct label_set *set = intern_value(&catalog->label_sets, id);
+    for (enum label label = 0; is_new && label < LABEL_COUNT; label++)
+        set->values[label] = label_is_numeric(label) ? values[label].number_plus_one
+                                                     : add_string(catalog, values[label].text);
+    return id;
 }
 
 void catalog_release_labels(struct catalog *catalog, uint32_t id)
 {
-    release_entry(catalog, &catalog->label_sets, id, release_label_parts);
+    if (!intern_release(&catalog->label_sets, id))
+        return;
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        if (!label_is_numeric(label))
+            release_string(catalog, catalog_labels(catalog, id)->values[label]);
 }

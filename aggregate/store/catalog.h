@@ -9,8 +9,6 @@
 #include "aggregate/store/intern.h"
 #include "aggregate/store/labels.h"
 
-#define MAX_STRING_LENGTH 2048 /* Pyroscope's limit for a label's value */
-
 /* A frame is named once, and found again by this key. `space` says what the position is in. */
 struct frame_key {
     uint64_t space, position;
@@ -32,6 +30,8 @@ enum name_source {
         SOURCE_COUNT,
     SOURCE_MARKER = SOURCE_COUNT, /* not code at all, such as [truncated] */
 };
+
+#define MARKER_MODULE "[none]"
 
 struct module_name {
     const char *path;
@@ -132,7 +132,12 @@ static inline const struct module *catalog_module(const struct catalog *catalog,
     return intern_key(&catalog->modules, id);
 }
 
+static inline const struct stack_piece *catalog_piece(const struct catalog *catalog, uint32_t id)
+{
+    return intern_key(&catalog->stacks, id);
+}
+
 static inline const struct label_set *catalog_labels(const struct catalog *catalog, uint32_t id)
 {
-    return intern_key(&catalog->label_sets, id);
+    return intern_value(&catalog->label_sets, id);
 }

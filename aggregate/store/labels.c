@@ -1,6 +1,5 @@
 #include "aggregate/store/labels.h"
 
-#include "aggregate/store/catalog.h"
 #include "bpf/error.h"
 
 static bool check_label(const struct label_schema *schema, const char *name, const char *text,

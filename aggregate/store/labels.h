@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define MAX_STRING_LENGTH 2048 /* Pyroscope's limit for a label's value */
+
 #define BUILT_IN_LABELS(X)                                                                         \
     X(SERVICE, service, false)                                                                     \
     X(COMM, comm, false)                                                                           \

@@ -1,100 +1,97 @@
 #include "aggregate/store/selection.h"
 
-enum __attribute__((packed)) verdict { VERDICT_UNKNOWN, VERDICT_ACCEPTED, VERDICT_REJECTED };
+#include <xxhash.h>
 
-struct matcher {
-    const struct catalog *catalog;
-    GHashTable *accepted[LABEL_COUNT]; /* of values as a label set holds them */
-    uint8_t *verdicts;                 /* by label set */
-};
+#include "aggregate/store/stack_sums.h"
 
-static GHashTable *stored_values(const struct catalog *catalog, enum label label, GStrv values)
+#define HEAVY_COUNT 255 /* stacks heavier than this need no order among themselves */
+
+static uint32_t add_marker(struct catalog *catalog, const char *text)
 {
-    GHashTable *set = g_hash_table_new(NULL, NULL);
-    for (; *values; values++) {
-        uint32_t stored = 0;
-        if (**values)
-            stored = label_is_numeric(label) ? (uint32_t)g_ascii_strtoull(*values, NULL, 10) + 1
-                                             : catalog_find_string(catalog, *values);
-        if (stored || !**values)
-            g_hash_table_add(set, GUINT_TO_POINTER(stored));
-    }
-    return set;
+    struct frame_name name = {.source = SOURCE_MARKER, .module.path = MARKER_MODULE};
+    source_lines_add(&name.lines, (struct source_line){.name = (char *)text});
+    struct frame_key key = {SOURCE_MARKER + 1, XXH3_64bits(text, strlen(text))};
+    return catalog_add_frame(catalog, key, &name);
 }
 
-static void matcher_init(struct matcher *matcher, const struct catalog *catalog,
-                         const struct label_filter *filter)
-{
-    *matcher = (struct matcher){catalog, .verdicts = g_malloc0(catalog->label_sets.id_limit)};
-    for (enum label label = 0; label < LABEL_COUNT; label++)
-        if (filter->accepted[label])
-            matcher->accepted[label] = stored_values(catalog, label, filter->accepted[label]);
-}
-
-static void matcher_clear(struct matcher *matcher)
-{
-    for (enum label label = 0; label < LABEL_COUNT; label++)
-        g_clear_pointer(&matcher->accepted[label], g_hash_table_unref);
-    g_free(matcher->verdicts);
-}
-
-static enum verdict judge(const struct matcher *matcher, uint32_t labels)
-{
-    const struct label_set *set = catalog_labels(matcher->catalog, labels);
-    for (enum label label = 0; label < LABEL_COUNT; label++)
-        if (matcher->accepted[label] &&
-            !g_hash_table_contains(matcher->accepted[label], GUINT_TO_POINTER(set->values[label])))
-            return VERDICT_REJECTED;
-    return VERDICT_ACCEPTED;
-}
-
-static bool matches(struct matcher *matcher, uint32_t labels)
-{
-    if (matcher->verdicts[labels] == VERDICT_UNKNOWN)
-        matcher->verdicts[labels] = judge(matcher, labels);
-    return matcher->verdicts[labels] == VERDICT_ACCEPTED;
-}
-
-/* The IDs of `pairs` count from 1 in the order of the selection's stacks. */
-static void add_entry(struct selection *selection, struct intern_table *pairs,
-                      const struct window_entry *entry)
+static void take_labels(struct selection *selection, const GArray *ids)
 {
     struct catalog *catalog = &selection->store->catalog;
-    const uint32_t pair[] = {entry->labels, entry->stack};
-    bool is_new = false;
-    uint32_t id = intern_add(pairs, pair, &is_new);
-    if (is_new) {
-        struct selected_stack stack = {intern_retain(&catalog->label_sets, entry->labels),
-                                       intern_retain(&catalog->stacks, entry->stack), 0};
-        g_array_append_val(selection->stacks, stack);
+    for (unsigned i = 0; i < ids->len; i++) {
+        uint32_t id = intern_retain(&catalog->label_sets, g_array_index(ids, uint32_t, i));
+        struct selected_labels labels = {*catalog_labels(catalog, id), id, 0};
+        if (selection->root != LABEL_COUNT) {
+            g_autofree char *text = label_set_text(catalog, &labels.set, selection->root);
+            labels.root_frame = add_marker(catalog, *text ? text : "[none]");
+        }
+        g_array_append_val(selection->labels, labels);
     }
-    g_array_index(selection->stacks, struct selected_stack, id - 1).count += entry->count;
+}
+
+/* A counting sort, which keeps equals in their order. */
+static void take_stacks(struct selection *selection, const struct stack_sums *sums)
+{
+    unsigned places[HEAVY_COUNT + 1] = {0};
+    for (uint32_t i = 0; i < sums->count; i++)
+        places[MIN(sums->stacks[i].count, HEAVY_COUNT)]++;
+    for (unsigned count = HEAVY_COUNT, place = 0; count > 0; count--) {
+        place += places[count];
+        places[count] = place - places[count];
+    }
+    g_array_set_size(selection->stacks, sums->count);
+    for (uint32_t i = 0; i < sums->count; i++) {
+        const struct selected_stack *stack = &sums->stacks[i];
+        intern_retain(&selection->store->catalog.stacks, stack->stack);
+        g_array_index(selection->stacks, struct selected_stack,
+                      places[MIN(stack->count, HEAVY_COUNT)]++) = *stack;
+    }
+}
+
+static void sum_window(struct selection *selection, const struct selection_options *options,
+                       struct label_matcher *matcher, const struct window *window,
+                       struct stack_sums *sums)
+{
+    int64_t time_ns = options->keeps_windows_apart ? window->range.from_ns : 0;
+    for (uint32_t i = 0; i < window->length; i++) {
+        const struct window_entry *entry = &window->entries[i];
+        uint32_t place = label_matcher_test(matcher, entry->labels, window->range.from_ns);
+        struct selected_stack stack = {place - 1, entry->stack, entry->count, time_ns};
+        if (!place || stack_sums_add(sums, stack, options->max_stacks))
+            continue;
+        selection->has_overflowed = true;
+        stack_sums_add(sums, (struct selected_stack){place - 1, 0, entry->count, 0}, SIZE_MAX);
+    }
 }
 
 struct selection *selection_new(struct store *store, struct time_range range,
-                                const struct label_filter *filter)
+                                const struct selection_options *options)
 {
     struct selection *selection = g_new(struct selection, 1);
     *selection = (struct selection){
-        store, range, .stacks = g_array_new(false, false, sizeof(struct selected_stack))};
-    struct intern_table pairs;
-    intern_init(&pairs, 2 * sizeof(uint32_t), 0);
-
-    g_mutex_lock(&store->lock);
-    struct matcher matcher;
-    matcher_init(&matcher, &store->catalog, filter);
+        .store = store,
+        .covered = range,
+        .root = options->root,
+        .labels = g_array_new(false, false, sizeof(struct selected_labels)),
+        .stacks = g_array_new(false, false, sizeof(struct selected_stack)),
+    };
+    struct stack_sums sums = {0};
+    struct label_matcher matcher;
     size_t count = 0;
-    const struct window *windows = window_ring_select(&store->ring, &selection->covered, &count);
-    for (size_t w = 0; w < count; w++)
-        for (uint32_t i = 0; i < windows[w].length; i++)
-            if (matches(&matcher, windows[w].entries[i].labels))
-                add_entry(selection, &pairs, &windows[w].entries[i]);
-    store->ring.sealed_ns = MAX(store->ring.sealed_ns, selection->covered.until_ns);
+
+    g_mutex_lock(&store->reading);
+    g_mutex_lock(&store->lock);
+    label_matcher_init(&matcher, &store->catalog, &options->filter);
+    const struct window *windows = window_ring_read(&store->ring, &selection->covered, &count);
+    for (size_t i = 0; i < count; i++)
+        sum_window(selection, options, &matcher, &windows[i], &sums);
+    take_labels(selection, matcher.matched);
+    take_stacks(selection, &sums);
+    selection->trimmed_frame = add_marker(&store->catalog, "[trimmed]");
     selection->oldest_ns = store->ring.oldest_ns;
     g_mutex_unlock(&store->lock);
 
-    matcher_clear(&matcher);
-    intern_clear(&pairs);
+    label_matcher_clear(&matcher);
+    stack_sums_clear(&sums);
     return selection;
 }
 
@@ -104,13 +101,32 @@ void selection_free(struct selection *selection)
         return;
     struct store *store = selection->store;
     g_mutex_lock(&store->lock);
-    for (unsigned i = 0; i < selection->stacks->len; i++) {
-        const struct selected_stack *stack =
-            &g_array_index(selection->stacks, struct selected_stack, i);
-        catalog_release_labels(&store->catalog, stack->labels);
-        catalog_release_stack(&store->catalog, stack->stack);
+    for (unsigned i = 0; i < selection->stacks->len; i++)
+        catalog_release_stack(&store->catalog, selection_stack(selection, i)->stack);
+    for (unsigned i = 0; i < selection->labels->len; i++) {
+        const struct selected_labels *labels = selection_labels(selection, i);
+        if (!labels->id)
+            continue;
+        catalog_release_labels(&store->catalog, labels->id);
+        catalog_release_frame(&store->catalog, labels->root_frame);
     }
+    catalog_release_frame(&store->catalog, selection->trimmed_frame);
     g_mutex_unlock(&store->lock);
+    g_mutex_unlock(&store->reading);
+    g_array_unref(selection->labels);
     g_array_unref(selection->stacks);
     g_free(selection);
+}
+
+size_t selection_frames(const struct selection *selection, const struct selected_stack *stack,
+                        bool is_trimmed, uint32_t *frames)
+{
+    size_t depth = 0;
+    if (is_trimmed || !stack->stack)
+        frames[depth++] = selection->trimmed_frame;
+    depth += catalog_stack_frames(&selection->store->catalog, stack->stack, frames + depth);
+    uint32_t root = selection_labels(selection, stack->labels)->root_frame;
+    if (root)
+        frames[depth++] = root;
+    return depth;
 }

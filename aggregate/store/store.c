@@ -5,6 +5,7 @@
 struct store *store_new(int64_t start_ns, int64_t retention_ns)
 {
     struct store *store = g_new0(struct store, 1);
+    g_mutex_init(&store->reading);
     g_mutex_init(&store->lock);
     catalog_init(&store->catalog);
     window_ring_init(&store->ring, &store->catalog, start_ns);
@@ -19,6 +20,7 @@ void store_free(struct store *store)
     window_ring_clear(&store->ring);
     catalog_clear(&store->catalog);
     g_mutex_clear(&store->lock);
+    g_mutex_clear(&store->reading);
     g_free(store);
 }
 
@@ -61,18 +63,45 @@ void store_add(struct store *store, const struct store_sample *sample)
         store->frames_by_source[source] += by_source[source];
 }
 
+static void edit_list(struct store *store, void (*edit)(GArray *list, int64_t time_ns),
+                      GArray *list, int64_t time_ns)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    edit(list, time_ns);
+}
+
 void store_hold(struct store *store, int64_t time_ns)
 {
-    g_mutex_lock(&store->lock);
-    window_ring_hold(&store->ring, time_ns);
-    g_mutex_unlock(&store->lock);
+    store_keep_edge(store, time_ns);
+    edit_list(store, time_list_add, store->ring.holds, time_ns);
 }
 
 void store_release(struct store *store, int64_t time_ns)
 {
-    g_mutex_lock(&store->lock);
-    window_ring_release(&store->ring, time_ns);
-    g_mutex_unlock(&store->lock);
+    store_release_edge(store, time_ns);
+    edit_list(store, time_list_remove, store->ring.holds, time_ns);
+}
+
+void store_keep_edge(struct store *store, int64_t time_ns)
+{
+    edit_list(store, time_list_add, store->ring.kept_edges, time_ns);
+}
+
+void store_release_edge(struct store *store, int64_t time_ns)
+{
+    edit_list(store, time_list_remove, store->ring.kept_edges, time_ns);
+}
+
+int64_t store_oldest_ns(struct store *store)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    return store->ring.oldest_ns;
+}
+
+int64_t store_last_edge(struct store *store, struct time_range range)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    return window_ring_last_edge(&store->ring, range);
 }
 
 struct store_status store_maintain(struct store *store, int64_t now, size_t max_bytes)

@@ -6,6 +6,7 @@
 #include "aggregate/store/window_ring.h"
 
 struct store {
+    GMutex reading; /* held, before the lock, for as long as a selection lives */
     GMutex lock;
     struct catalog catalog;
     struct window_ring ring;
@@ -36,6 +37,15 @@ void store_add(struct store *store, const struct store_sample *sample);
 /* Keeps the history from `time_ns` on, with an edge there, for a request that waits. */
 void store_hold(struct store *store, int64_t time_ns);
 void store_release(struct store *store, int64_t time_ns);
+
+/* Keeps windows from being merged across `time_ns`. Each call needs its own release. */
+void store_keep_edge(struct store *store, int64_t time_ns);
+void store_release_edge(struct store *store, int64_t time_ns);
+
+int64_t store_oldest_ns(struct store *store);
+
+/* As window_ring_last_edge(). */
+int64_t store_last_edge(struct store *store, struct time_range range);
 
 struct store_status {
     int64_t oldest_ns;

@@ -27,6 +27,7 @@ void window_ring_init(struct window_ring *ring, struct catalog *catalog, int64_t
         .windows = g_array_new(false, false, sizeof(struct window)),
         .oldest_ns = start_ns,
         .sealed_ns = start_ns,
+        .kept_edges = g_array_new(false, false, sizeof(int64_t)),
         .holds = g_array_new(false, false, sizeof(int64_t)),
     };
 }
@@ -37,6 +38,7 @@ void window_ring_clear(struct window_ring *ring)
         continue;
     g_array_unref(ring->windows);
     g_array_unref(ring->holds);
+    g_array_unref(ring->kept_edges);
 }
 
 static bool starts_before(const void *window, uint64_t time_ns)
@@ -67,29 +69,28 @@ void window_ring_add(struct window_ring *ring, struct time_range range, struct w
     window->entries[window->length++] = entry;
 }
 
-void window_ring_hold(struct window_ring *ring, int64_t time_ns)
+static bool is_not_after(const void *time_ns, uint64_t limit_ns)
 {
-    g_array_append_val(ring->holds, time_ns);
+    return *(const int64_t *)time_ns <= (int64_t)limit_ns;
 }
 
-void window_ring_release(struct window_ring *ring, int64_t time_ns)
+void time_list_add(GArray *list, int64_t time_ns)
 {
-    for (unsigned i = 0; i < ring->holds->len; i++) {
-        if (g_array_index(ring->holds, int64_t, i) == time_ns) {
-            g_array_remove_index_fast(ring->holds, i);
-            return;
-        }
-    }
+    g_array_insert_val(list, (unsigned)count_leading(list, is_not_after, (uint64_t)time_ns),
+                       time_ns);
 }
 
-/* The earliest hold after `time_ns`. */
-static int64_t next_hold(const struct window_ring *ring, int64_t time_ns)
+void time_list_remove(GArray *list, int64_t time_ns)
 {
-    int64_t next = INT64_MAX;
-    for (unsigned i = 0; i < ring->holds->len; i++)
-        if (g_array_index(ring->holds, int64_t, i) > time_ns)
-            next = MIN(next, g_array_index(ring->holds, int64_t, i));
-    return next;
+    size_t end = count_leading(list, is_not_after, (uint64_t)time_ns);
+    g_assert(end && g_array_index(list, int64_t, end - 1) == time_ns);
+    g_array_remove_index(list, (unsigned)end - 1);
+}
+
+static int64_t time_list_next(GArray *list, int64_t after_ns)
+{
+    size_t index = count_leading(list, is_not_after, (uint64_t)after_ns);
+    return index < list->len ? g_array_index(list, int64_t, index) : INT64_MAX;
 }
 
 bool window_ring_drop_oldest(struct window_ring *ring)
@@ -151,7 +152,7 @@ static void merge_windows(struct window_ring *ring, size_t first, int64_t until_
 
 void window_ring_age(struct window_ring *ring, int64_t now, int64_t expire_ns)
 {
-    expire_ns = MIN(expire_ns, next_hold(ring, INT64_MIN));
+    expire_ns = MIN(expire_ns, time_list_next(ring->holds, INT64_MIN));
     while (ring->windows->len && window_at(ring, 0)->range.until_ns <= expire_ns)
         window_ring_drop_oldest(ring);
     if (ring->windows->len)
@@ -164,13 +165,21 @@ void window_ring_age(struct window_ring *ring, int64_t now, int64_t expire_ns)
         int64_t until = from + COARSE_WINDOW_NS - (from + wall_offset) % COARSE_WINDOW_NS;
         if (until > now - FINE_HISTORY_NS)
             break;
-        ring->coarse_until_ns = MIN(until, next_hold(ring, from));
+        ring->coarse_until_ns = MIN(until, time_list_next(ring->kept_edges, from));
         merge_windows(ring, i, ring->coarse_until_ns);
     }
 }
 
-const struct window *window_ring_select(const struct window_ring *ring, struct time_range *range,
-                                        size_t *count)
+int64_t window_ring_last_edge(const struct window_ring *ring, struct time_range range)
+{
+    size_t end = first_from(ring, range.until_ns);
+    struct time_range last = end ? window_at(ring, end - 1)->range : range;
+    return last.until_ns > range.until_ns && last.from_ns > range.from_ns ? last.from_ns
+                                                                          : range.until_ns;
+}
+
+const struct window *window_ring_read(struct window_ring *ring, struct time_range *range,
+                                      size_t *count)
 {
     size_t first = first_from(ring, range->from_ns);
     size_t end = MAX(first, first_from(ring, range->until_ns));
@@ -180,6 +189,7 @@ const struct window *window_ring_select(const struct window_ring *ring, struct t
     if (end)
         range->until_ns = MAX(range->until_ns, window_at(ring, end - 1)->range.until_ns);
     range->until_ns = MAX(range->until_ns, range->from_ns);
+    ring->sealed_ns = MAX(ring->sealed_ns, range->until_ns);
     *count = end - first;
     return *count ? window_at(ring, first) : NULL;
 }

@@ -29,7 +29,7 @@ struct window_ring {
     int64_t oldest_ns; /* nothing is known of the time before it */
     int64_t sealed_ns; /* windows before it have been served, and no longer change */
     int64_t coarse_until_ns;
-    GArray *holds; /* of int64_t */
+    GArray *holds, *kept_edges; /* of int64_t, in order */
     size_t entry_bytes;
 };
 
@@ -40,9 +40,10 @@ void window_ring_clear(struct window_ring *ring);
  * time is sealed, the entry goes to the first window that is not, so that no reader misses it. */
 void window_ring_add(struct window_ring *ring, struct time_range range, struct window_entry entry);
 
-/* While a time is held, no window is merged across it and none after it expires. */
-void window_ring_hold(struct window_ring *ring, int64_t time_ns);
-void window_ring_release(struct window_ring *ring, int64_t time_ns);
+/* No window is merged across a kept edge, and none after a hold expires. These add a time to one of
+ * those lists, which may have it already, and take it out once. */
+void time_list_add(GArray *list, int64_t time_ns);
+void time_list_remove(GArray *list, int64_t time_ns);
 
 /* Drops the windows that end before `expire_ns`, and merges those older than FINE_HISTORY_NS. */
 void window_ring_age(struct window_ring *ring, int64_t now, int64_t expire_ns);
@@ -50,8 +51,12 @@ void window_ring_age(struct window_ring *ring, int64_t now, int64_t expire_ns);
 /* Drops the oldest window, held or not. False if there is none. */
 bool window_ring_drop_oldest(struct window_ring *ring);
 
-/* The windows that start within `*range`, which is changed to the time that they really cover. */
-const struct window *window_ring_select(const struct window_ring *ring, struct time_range *range,
-                                        size_t *count);
+/* The latest time in the range, after its start, at which no window is cut; else its end. */
+int64_t window_ring_last_edge(const struct window_ring *ring, struct time_range range);
+
+/* The windows that start within `*range`, which is changed to the time that they really cover, and
+ * sealed. */
+const struct window *window_ring_read(struct window_ring *ring, struct time_range *range,
+                                      size_t *count);
 
 size_t window_ring_bytes(const struct window_ring *ring);

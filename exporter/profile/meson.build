@@ -6,7 +6,17 @@ profile_messages = custom_target(
 
 exporter_sources += profile_messages
 exporter_sources += files(
+  'budget.c',
+  'build.c',
+  'cursors.c',
+  'delivery.c',
+  'discovery.c',
+  'folded.c',
+  'groups.c',
+  'gzip_stream.c',
   'handler.c',
+  'history.c',
+  'moment.c',
   'pprof.c',
   'query.c',
 )

@@ -1,13 +1,25 @@
-/* Writes a selection as a gzipped pprof profile. Any thread; it takes the store's lock only for
- * short stretches, and compresses between them. */
+/* Writes a selection as a gzipped pprof profile. It compresses without the store's lock. */
 #pragma once
 
-#include "aggregate/store/selection.h"
+#include "exporter/profile/encoder.h"
+#include "exporter/profile/numbering.h"
+
+#define NUMBERED_KINDS 4
+#define TIMESTAMP_LABEL "timestamp"
+
+/* It may be shared by all who write one store's selections. All zeroes is a new one. */
+struct pprof_scratch {
+    struct numbering numberings[NUMBERED_KINDS];
+};
+
+void pprof_scratch_clear(struct pprof_scratch *scratch);
 
 struct pprof_options {
     int64_t period_ns;
+    const struct label_schema *schema;
     bool show_interpreter;
-    const GPtrArray *comments; /* of strings */
+    bool leaves_unresolved; /* unnamed frames get no line, if a server could name them */
 };
 
-GBytes *pprof_write(const struct selection *selection, const struct pprof_options *options);
+struct encoder *pprof_encoder_new(const struct selection *selection, struct pprof_options options,
+                                  struct pprof_scratch *scratch);

@@ -127,10 +127,11 @@ class Profile:
         assert raw.time_nanos > 0 and raw.duration_nanos > 0 and raw.period > 0
         for table in raw.mapping, raw.location, raw.function:
             assert [one.id for one in table] == list(range(1, len(table) + 1))
-        assert all(mapping.has_functions for mapping in raw.mapping)
+        assert all(mapping.has_functions or mapping.build_id for mapping in raw.mapping)
         assert all(function.name for function in raw.function)
         for location in raw.location:
             assert location.mapping_id and all(line.function_id for line in location.line)
+            assert bool(location.line) == raw.mapping[location.mapping_id - 1].has_functions
             assert location.address < 1 << 32, "a virtual address left the daemon"
         for sample in raw.sample:
             assert 1 <= len(sample.location_id) <= 1000 and len(sample.label) <= 30

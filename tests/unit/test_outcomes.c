@@ -6,7 +6,8 @@ static void add(struct outcomes *outcomes, uint32_t number, int64_t second)
 {
     g_autofree char *path = g_strdup_printf("/bin/program%u", number);
     struct sample_record record = {.pid = number, .process_key = number};
-    outcomes_add(outcomes, &(struct sample_outcome){&record, 1, path}, second * SECOND_NS);
+    struct label_value labels[LABEL_COUNT] = {[LABEL_EXE].text = path};
+    outcomes_add(outcomes, &(struct sample_outcome){&record, 1, labels}, second * SECOND_NS);
 }
 
 static uint64_t samples_of(struct outcomes *outcomes, const char *name)

@@ -39,13 +39,14 @@ static void add(struct store *store, int64_t second, uint32_t stack, const char 
 static uint64_t total(struct store *store, struct time_range *range,
                       const struct label_filter *filter)
 {
-    struct selection *selection = selection_new(store, *range, filter);
+    struct selection *selection = selection_new(
+        store, *range, &(struct selection_options){*filter, LABEL_COUNT, false, SIZE_MAX});
     uint64_t sum = 0;
     for (unsigned i = 0; i < selection->stacks->len; i++) {
         const struct selected_stack *selected =
             &g_array_index(selection->stacks, struct selected_stack, i);
         uint32_t frames[MAX_STACK_DEPTH];
-        uint32_t stack = catalog_labels(&store->catalog, selected->labels)->values[LABEL_PID] - 1;
+        uint32_t stack = selection_labels(selection, selected->labels)->set.values[LABEL_PID] - 1;
         assert_int_equal(catalog_stack_frames(&store->catalog, selected->stack, frames), stack + 1);
         for (uint32_t depth = 0; depth <= stack; depth++)
             assert_int_equal(catalog_frame(&store->catalog, frames[depth])->address,
