@@ -112,6 +112,10 @@ struct census *census_new(struct store *store, struct time_range range,
     label_matcher_init(&count.matcher, &store->catalog, &options->filter);
     const struct window *windows = window_ring_read(&store->ring, &census->covered, &window_count);
     census->oldest_ns = store->ring.oldest_ns;
+    if (options->fixes_edges) {
+        window_ring_fix_edge(&store->ring, census->covered.from_ns);
+        window_ring_fix_edge(&store->ring, census->covered.until_ns);
+    }
     lay_out_steps(census, options->step_ns);
     for (size_t i = 0; i < window_count; i++)
         count_window(&count, &windows[i], NULL);

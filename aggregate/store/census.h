@@ -9,6 +9,7 @@ struct census_options {
     struct label_filter filter;
     struct label_list by;
     int64_t step_ns;     /* 0: the range is one step */
+    bool fixes_edges;    /* windows are never merged across the ends of what it covers */
     unsigned max_groups; /* the lighter ones are summed into one more */
 };
 

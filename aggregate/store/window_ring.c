@@ -93,6 +93,13 @@ static int64_t time_list_next(GArray *list, int64_t after_ns)
     return index < list->len ? g_array_index(list, int64_t, index) : INT64_MAX;
 }
 
+void window_ring_fix_edge(struct window_ring *ring, int64_t time_ns)
+{
+    size_t end = first_from(ring, time_ns);
+    if (end)
+        window_at(ring, end - 1)->ends_at_edge = true;
+}
+
 bool window_ring_drop_oldest(struct window_ring *ring)
 {
     if (!ring->windows->len)
@@ -165,7 +172,11 @@ void window_ring_age(struct window_ring *ring, int64_t now, int64_t expire_ns)
         int64_t until = from + COARSE_WINDOW_NS - (from + wall_offset) % COARSE_WINDOW_NS;
         if (until > now - FINE_HISTORY_NS)
             break;
-        ring->coarse_until_ns = MIN(until, time_list_next(ring->kept_edges, from));
+        until = MIN(until, time_list_next(ring->kept_edges, from));
+        for (size_t j = i; j < ring->windows->len && window_at(ring, j)->range.from_ns < until; j++)
+            if (window_at(ring, j)->ends_at_edge)
+                until = window_at(ring, j)->range.from_ns + 1;
+        ring->coarse_until_ns = until;
         merge_windows(ring, i, ring->coarse_until_ns);
     }
 }

@@ -21,6 +21,7 @@ struct window {
     struct time_range range;
     struct window_entry *entries;
     uint32_t length, capacity;
+    bool ends_at_edge; /* it is never merged with those after it */
 };
 
 struct window_ring {
@@ -44,6 +45,9 @@ void window_ring_add(struct window_ring *ring, struct time_range range, struct w
  * those lists, which may have it already, and take it out once. */
 void time_list_add(GArray *list, int64_t time_ns);
 void time_list_remove(GArray *list, int64_t time_ns);
+
+/* Keeps a sealed time an edge for good. */
+void window_ring_fix_edge(struct window_ring *ring, int64_t time_ns);
 
 /* Drops the windows that end before `expire_ns`, and merges those older than FINE_HISTORY_NS. */
 void window_ring_age(struct window_ring *ring, int64_t now, int64_t expire_ns);

@@ -56,8 +56,11 @@ bool delivery_await(const struct delivery *delivery)
             return was_read_before_reset(delivery, error);
         if (!is_pending)
             return true;
-        if (poll(watched, G_N_ELEMENTS(watched), wait_ms) > 0)
-            watched[0].fd = -1;
+        if (watched[0].revents & POLLHUP) /* both ends have said that they are done */
+            until_ns = MIN(until_ns, now_ns() + SECOND_NS);
+        if (watched[0].revents)
+            g_usleep((unsigned long)wait_ms * 1000);
+        poll(watched, G_N_ELEMENTS(watched), wait_ms);
     }
     /* The period will be sent again, so what is queued must never arrive. */
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));

@@ -157,7 +157,7 @@ struct reply timeline_answer(struct history *history, struct request *request G_
     if (steps > MAX_STEPS)
         return reply_text(400, "step: that makes more than %d steps", MAX_STEPS);
 
-    struct census_options options = {query->filter, query->by, query->step_ns,
+    struct census_options options = {query->filter, query->by, query->step_ns, query->keeps_edges,
                                      MAX_TIMELINE_NUMBERS / (unsigned)steps};
     if (query->top)
         options.max_groups = MIN(options.max_groups, query->top);

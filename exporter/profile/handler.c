@@ -45,6 +45,10 @@ static struct reply answer_past(struct history *history, const struct query *que
     g_autoptr(GError) error = NULL;
     if (!query_range(query, collector_flush(history->collector), &range, &error))
         return reply_text(400, "%s", error->message);
+    if (range.from_ns == range.until_ns) {
+        g_autofree char *now = time_as_rfc3339(range.until_ns);
+        return reply_text(400, "from: it is not before now, %s", now);
+    }
     int64_t oldest_ns = store_oldest_ns(history->store);
     if (range.until_ns > oldest_ns || !query->from.kind)
         return write_profile(history, query, range, NULL);

@@ -68,13 +68,14 @@ static bool set_by(struct query *query, const char *value, GError **error)
                 return FAIL(error, "'%s' is given twice", *name);
         by->labels[by->count++] = label;
     }
-    return by->count || FAIL(error, "give at least one label");
+    return true;
 }
 
 static bool set_unlisted(struct query *query, const char *value, GError **error)
 {
     query->wants_unlisted = true;
-    return set_by(query, value, error);
+    return set_by(query, value, error) &&
+           (query->by.count || FAIL(error, "give at least one label"));
 }
 
 static bool set_step(struct query *query, const char *value, GError **error)
@@ -125,6 +126,11 @@ static bool set_budget(struct query *query, const char *value, GError **error)
     return valid;
 }
 
+static bool set_keep(struct query *query, const char *value, GError **error)
+{
+    return choose(value, "on", "off", &query->keeps_edges, error);
+}
+
 /* Discovery passes those of a profile on to its targets. */
 static const struct parameter {
     const char *key;
@@ -146,6 +152,7 @@ static const struct parameter {
     {"by", QUERY_TIMELINE | QUERY_DISCOVERY, set_by},
     {"step", QUERY_TIMELINE, set_step},
     {"top", QUERY_TIMELINE, set_top},
+    {"keep", QUERY_TIMELINE, set_keep},
 };
 
 static bool set_filter(struct query *query, enum label label, const char *value, GError **error)
@@ -219,13 +226,10 @@ bool query_range(const struct query *query, int64_t now, struct time_range *rang
             (struct time_range){now - (query->last_ns ? query->last_ns : DEFAULT_DURATION_NS), now};
         return true;
     }
-    *range = (struct time_range){moment_time_ns(query->from, now),
-                                 MIN(moment_time_ns(query->until, now), now)};
-    if (range->from_ns < range->until_ns)
-        return true;
-    g_autofree char *until = time_as_rfc3339(range->until_ns);
-    return FAIL(error, "from: it is not before %s, %s", range->until_ns == now ? "now" : "until",
-                until);
+    int64_t from_ns = moment_time_ns(query->from, now);
+    int64_t until_ns = moment_time_ns(query->until, now);
+    *range = (struct time_range){MIN(from_ns, now), MIN(until_ns, now)};
+    return from_ns < until_ns || !query->until.kind || FAIL(error, "from: it is not before until");
 }
 
 bool query_reserves(const char *name)

@@ -33,6 +33,7 @@ struct query {
     bool wants_unlisted; /* the groups of `by` that discovery has no room for */
     int64_t step_ns;
     unsigned top;
+    bool keeps_edges;
 };
 
 /* It borrows from the pairs. The error names the key. Clear the query even after a failure. */

@@ -1,7 +1,6 @@
 """Cursors and discovery: whoever follows one gets every sample once."""
 
 import json
-import os
 import socket
 import struct
 import subprocess
@@ -15,12 +14,9 @@ import pytest
 from harness.exporter import wait_for
 from harness.paths import SANITIZED_BUILD
 from harness.programs import running
+from harness.services import run_as
 
 PROFILE = "/debug/pprof/profile"
-
-
-def named(service):
-    return {**os.environ, "OTEL_SERVICE_NAME": service}
 
 
 def abandon(exporter, query, read_bytes, reset=False):
@@ -70,7 +66,7 @@ def test_three_scrapers_each_get_exactly_every_sample(start_exporter, build):
     expected = exporter.samples().total
     assert expected > 4000 and max(abandoned) > 20_000
     for name, received in profiles.items():
-        received += [exporter.profile(cursor=name) for _ in range(2)]
+        received.extend(exporter.profile(cursor=name) for _ in range(2))
         assert sum(profile.samples.total for profile in received) == expected, name
         assert_no_gap_or_overlap(received)
 
@@ -147,7 +143,7 @@ def scrape_target(exporter, labels, **query):
 def test_a_job_that_ended_before_it_was_discovered_is_read_whole(start_exporter, spinner):
     exporter = start_exporter("--target.comm=spinner", "--label=node=n1")
     assert discover(exporter, cursor="store") == []
-    subprocess.run([spinner, "1500"], env=named("nightly, \\job"), check=True)
+    run_as(exporter, "nightly, \\job", spinner, "1500")
     time.sleep(1.5)
     (target,) = discover(exporter, cursor="store")
     assert {key: value for key, value in target.items() if not key.startswith("__")} == {
@@ -161,7 +157,7 @@ def test_a_job_that_ended_before_it_was_discovered_is_read_whole(start_exporter,
 
 
 def test_discovery_passes_filters_and_options_on(exporter, spinner):
-    subprocess.run([spinner, "100"], env=named("shop"), check=True)
+    run_as(exporter, "shop", spinner, "100")
     (target,) = discover(exporter, cursor="a", by="uid,comm", service="shop", root="service")
     assert target["service_name"] == "0/spinner" and target["uid"] == "0"
     samples = scrape_target(exporter, target).samples

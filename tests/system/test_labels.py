@@ -10,6 +10,7 @@ import pytest
 from harness.cgroups import inside, new_cgroup
 from harness.exporter import wait_for
 from harness.paths import EXPORTER
+from harness.services import run_as
 
 ID = "3f2a" * 16
 UID = "0b5c2f1e-77aa-4c1d-9e0f-5d6c7b8a9f00"
@@ -58,13 +59,8 @@ def test_labels_from_the_environment_and_flags(start_exporter, spawn, spinner):
 
 
 def test_short_jobs_take_their_parents_environment(exporter, spinner):
-    script = f"for i in $(seq 60); do {spinner} 5; done; echo; read line"
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(
-        ["sh", "-c", script], env=environment(OTEL_SERVICE_NAME="ci"), **options
-    ) as shell:
-        shell.stdout.readline()
-        exporter.samples(comm="spinner").expect(lambda s: s.labels["service"] == "ci", least=200)
+    run_as(exporter, "ci", "sh", "-c", f"for i in $(seq 60); do {spinner} 5; done")
+    exporter.samples(comm="spinner").expect(lambda s: s.labels["service"] == "ci", least=200)
 
 
 def test_a_live_process_does_not_take_its_parents(exporter, spawn, spinner):

@@ -2,22 +2,19 @@
 
 import datetime
 import json
-import os
 import subprocess
 import time
 from collections import Counter
+from itertools import pairwise
 from urllib.parse import urlencode
 
 import pytest
 
 from harness.paths import SANITIZED_BUILD
 from harness.profile import Profile
+from harness.services import run_as
 
 PROFILE = "/debug/pprof/profile"
-
-
-def run_as(service, *command):
-    subprocess.run(command, env={**os.environ, "OTEL_SERVICE_NAME": service}, check=True)
 
 
 def timeline(exporter, **query):
@@ -37,11 +34,11 @@ def test_adjacent_ranges_add_up_however_their_times_are_written(exporter, spinne
     edges = [f"{start - 1:.3f}", rfc3339(start + 0.7), rfc3339(start + 1.9, hours=2), "now"]
     parts = [
         exporter.profile(**{"from": begin, "until": end}, comm="spinner")
-        for begin, end in zip(edges, edges[1:], strict=False)
+        for begin, end in pairwise(edges)
     ]
     assert sum(part.samples.total for part in parts) == exporter.samples(comm="spinner").total
     assert parts[1].samples.total and parts[0].comments[0].startswith("The history starts at")
-    for before, after in zip(parts, parts[1:], strict=False):
+    for before, after in pairwise(parts):
         assert before.raw.time_nanos + before.raw.duration_nanos == after.raw.time_nanos
 
     unescaped = exporter.get(f"{PROFILE}?from={rfc3339(start, hours=2)}")
@@ -79,7 +76,7 @@ def test_refusals(exporter, target, complaint):
 
 
 def test_a_label_as_the_root_frame(exporter, spinner):
-    run_as("shop", spinner, "200")
+    run_as(exporter, "shop", spinner, "200")
     for label, name in ("service", "shop"), ("uid", "0"), ("pod", "[none]"):
         samples = exporter.samples(root=label, service="shop")
         assert {sample.names[-1] for sample in samples} == {name}
@@ -117,7 +114,7 @@ def test_unnamed_frames_can_be_left_for_a_server(exporter, build):
 
 
 def test_folded_text_has_each_stack_once(exporter, spinner):
-    run_as("a;b\nc", spinner, "300")
+    run_as(exporter, "a;b\nc", spinner, "300")
     reply = exporter.get(f"{PROFILE}?format=folded&root=service&comm=spinner")
     assert reply.headers.get_content_type() == "text/plain"
     lines = [line.rsplit(" ", 1) for line in reply.body.decode().splitlines()]
@@ -129,8 +126,8 @@ def test_folded_text_has_each_stack_once(exporter, spinner):
 
 def test_a_scrapers_profile_is_trimmed_to_the_budget(start_exporter, build, spinner):
     exporter = start_exporter(program=SANITIZED_BUILD / "pprof_exporter")
-    run_as("maze", build("maze.c"), "900", "3000")
-    run_as("spin", spinner, "100")
+    run_as(exporter, "maze", build("maze.c"), "900", "3000")
+    run_as(exporter, "spin", spinner, "100")
     query = {"service": "maze,spin"}
     whole = exporter.profile(last="1h", **query)
     assert len(whole.encoded) > 2_000_000 and not whole.samples.within("[trimmed]")
@@ -154,7 +151,7 @@ def test_a_scrapers_profile_is_trimmed_to_the_budget(start_exporter, build, spin
 def test_the_timeline_path_agrees_with_profiles(start_exporter, spinner):
     exporter = start_exporter("--label=node=n1")
     for service, ms in ("a,b&c", 1200), ("second", 300), ("third", 100):
-        run_as(service, spinner, str(ms))
+        run_as(exporter, service, spinner, str(ms))
     found = timeline(exporter, by="service,pod", comm="spinner", last="1h", step="1s", top=2)
     assert found["labels"] == {"node": "n1"} and found["period_ns"] == 10**9 // 997
     heaviest, second, rest = found["series"]
