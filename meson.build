@@ -25,15 +25,16 @@ add_project_arguments(
     '-Wvla',
     '-Wno-missing-field-initializers',
     '-fcf-protection',
+    '-mbranch-protection=standard',
     '-fstack-clash-protection',
     '-fstack-protector-strong',
   ),
   language: 'c',
 )
 if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
-  add_project_arguments('-D_FORTIFY_SOURCE=2', language: 'c')
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
 endif
-add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 root_include = include_directories('.')
 glib = dependency('glib-2.0', version: '>= 2.68', include_type: 'system')

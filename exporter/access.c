@@ -1,5 +1,6 @@
 #include "exporter/access.h"
 
+#include <gnutls/gnutls.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
@@ -8,7 +9,7 @@
 
 #include "exporter/quantity.h"
 
-#define REMEDY "start the exporter with --web.allow-unauthenticated"
+#define REMEDY "start the exporter with --web.bearer-token-file or --web.allow-unauthenticated"
 
 static void copy_endpoint(const struct sockaddr_storage *from, uint32_t *address, uint16_t *port)
 {
@@ -22,7 +23,7 @@ static void copy_endpoint(const struct sockaddr_storage *from, uint32_t *address
 }
 
 /* Asks the kernel who owns the other end of a loopback connection. */
-static bool find_peer_user(int fd, uid_t *user)
+static bool find_tcp_peer(int fd, uid_t *user)
 {
     struct sockaddr_storage ours = {0};
     struct sockaddr_storage theirs = {0};
@@ -59,6 +60,17 @@ static bool find_peer_user(int fd, uid_t *user)
            answer.body.id.idiag_dport == id->idiag_dport;
 }
 
+static bool find_peer_user(int fd, uid_t *user)
+{
+    struct ucred peer = {0};
+    socklen_t size = sizeof peer;
+    /* For TCP the call succeeds, and names no user. */
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) || peer.uid == (uid_t)-1)
+        return find_tcp_peer(fd, user);
+    *user = peer.uid;
+    return true;
+}
+
 static bool is_trusted_user(uid_t user)
 {
     const char *sudo_user = g_getenv("SUDO_UID");
@@ -76,11 +88,49 @@ static bool names_this_machine(const char *host)
            !g_ascii_strcasecmp(name, g_get_host_name());
 }
 
-bool access_check(const struct access_policy *policy, const struct request *request,
-                  enum exposure exposure, struct reply *refusal)
+/* Digests are compared, so the time taken tells nothing of the token, not even its length. */
+static bool is_token(const char *token, const void *offered, size_t size)
 {
-    if (exposure == EXPOSES_HEALTH || policy->allow_unauthenticated)
+    g_autofree char *ours = g_compute_checksum_for_string(G_CHECKSUM_SHA256, token, -1);
+    g_autofree char *theirs = g_compute_checksum_for_data(G_CHECKSUM_SHA256, offered, size);
+    return !gnutls_memcmp(ours, theirs, strlen(ours));
+}
+
+/* "Bearer TOKEN", or "Basic" with any user name and the token as its password. */
+static bool carries_token(const char *token, const char *authorization)
+{
+    g_auto(GStrv) words = g_strsplit(authorization, " ", 2);
+    if (g_strv_length(words) != 2)
+        return false;
+    const char *value = g_strstrip(words[1]);
+    if (!g_ascii_strcasecmp(words[0], "Bearer"))
+        return is_token(token, value, strlen(value));
+    if (g_ascii_strcasecmp(words[0], "Basic"))
+        return false;
+    size_t size = 0;
+    g_autofree uint8_t *pair = g_base64_decode(value, &size);
+    const uint8_t *colon = memchr(pair, ':', size);
+    return colon && is_token(token, colon + 1, size - (size_t)(colon + 1 - pair));
+}
+
+static bool check_token(const char *token, const struct request *request, struct reply *refusal)
+{
+    static const char *const challenges[] = {
+        "WWW-Authenticate", "Basic realm=\"pprof_exporter\", charset=\"UTF-8\"", "WWW-Authenticate",
+        "Bearer realm=\"pprof_exporter\"", NULL};
+    if (request->authorization && carries_token(token, request->authorization))
         return true;
+    *refusal = reply_text(401,
+                          "%s: send the one in --web.bearer-token-file as a bearer token, or as "
+                          "the password of any user name",
+                          request->authorization ? "wrong token" : "no token");
+    refusal->headers = g_strdupv((char **)challenges);
+    return false;
+}
+
+static bool check_local_user(const struct request *request, enum exposure exposure,
+                             struct reply *refusal)
+{
     uid_t user = 0;
     if (request->host && !names_this_machine(request->host))
         *refusal = reply_text(403, "'%s' is not a name of this machine: use localhost, or " REMEDY,
@@ -94,4 +144,15 @@ bool access_check(const struct access_policy *policy, const struct request *requ
     else
         return true;
     return false;
+}
+
+bool access_check(const struct access_policy *policy, const struct request *request,
+                  enum exposure exposure, struct reply *refusal)
+{
+    if (exposure == EXPOSES_HEALTH)
+        return true;
+    if (policy->token)
+        return check_token(policy->token, request, refusal);
+    return policy->allow_unauthenticated || request->is_private ||
+           check_local_user(request, exposure, refusal);
 }

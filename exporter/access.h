@@ -7,6 +7,7 @@
 #include "exporter/request.h"
 
 struct access_policy {
+    char *token; /* if set, it alone decides */
     bool allow_unauthenticated;
 };
 

@@ -1,18 +1,27 @@
 #include "exporter/http.h"
 
 #include <microhttpd.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "bpf/error.h"
+#include "exporter/connections.h"
 #include "exporter/listener.h"
 
-#define MAX_CONNECTIONS 1024
+#define MAX_CONNECTIONS 2048
 #define MAX_QUERY_KEYS 64
-#define IDLE_TIMEOUT_SECONDS 90
+#define REQUEST_BYTES ((size_t)16 * 1024)
+/* Below the size of a huge page, which the kernel might otherwise give to each thread. */
+#define THREAD_STACK_BYTES ((size_t)512 * 1024)
 #define FAREWELL_NS (500 * MILLISECOND_NS)
 
 struct listener {
+    struct http_server *server;
+    const struct listen_address *address;
+    bool is_private;
     int fd; /* until the daemon takes it over */
     struct MHD_Daemon *daemon;
 };
@@ -22,6 +31,7 @@ struct http_server {
     struct routes *routes;
     int stop_fd;
     atomic_uint unanswered;
+    struct connections *connections;
     GArray *listeners;
 };
 
@@ -30,15 +40,16 @@ bool http_options_check(const struct http_options *options, GError **error)
     for (unsigned i = 0; i < options->addresses->len; i++) {
         const struct listen_address *address =
             &g_array_index(options->addresses, struct listen_address, i);
-        if (listen_address_is_local(address) || options->access.allow_unauthenticated)
+        if (listen_address_is_local(address) || options->access.token ||
+            options->access.allow_unauthenticated)
             continue;
         g_autofree char *text = listen_address_text(address);
         return FAIL(error,
-                    "--web.listen-address: %s would show every process's stacks to the network; "
-                    "if that is meant, add --web.allow-unauthenticated",
-                    text);
+                    "%s: %s would show every process's stacks to the network; add "
+                    "--web.bearer-token-file or, if that is meant, --web.allow-unauthenticated",
+                    address->activated_fd ? "--web.systemd-socket" : "--web.listen-address", text);
     }
-    return true;
+    return tls_identity_check(&options->tls, error);
 }
 
 struct query_reader {
@@ -65,11 +76,32 @@ static enum MHD_Result read_pair(void *context, enum MHD_ValueKind kind G_GNUC_U
     return request->problem ? MHD_NO : MHD_YES;
 }
 
+static int socket_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static struct connection *tracked(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void track(void *context, struct MHD_Connection *connection, void **state,
+                  enum MHD_ConnectionNotificationCode event)
+{
+    const struct http_server *server = context;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED)
+        *state = connection_opened(server->connections, socket_of(connection));
+    else
+        connection_closed(g_steal_pointer(state));
+}
+
 static enum MHD_Result send_reply(struct MHD_Connection *connection, struct reply reply)
 {
     g_auto(GStrv) headers = reply.headers;
     size_t size = 0;
     void *data = g_bytes_unref_to_data(reply.body, &size);
+    connection_sending(tracked(connection), size);
     struct MHD_Response *response =
         MHD_create_response_from_buffer_with_free_callback(size, data, g_free);
     if (!response) {
@@ -96,7 +128,8 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
                               const char *method, const char *version G_GNUC_UNUSED,
                               const char *upload G_GNUC_UNUSED, size_t *upload_size, void **state)
 {
-    struct http_server *server = context;
+    const struct listener *listener = context;
+    struct http_server *server = listener->server;
     /* Replying to the first call would turn keep-alive off. */
     if (!*state || *upload_size) {
         server->unanswered += !*state;
@@ -104,14 +137,16 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
         *upload_size = 0;
         return MHD_YES;
     }
+    connection_serving(tracked(connection));
     struct query_reader reader;
     struct request request = {
         .query = reader.pairs,
         .host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host"),
         .authorization = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization"),
         .is_head = g_str_equal(method, "HEAD"),
-        .socket_fd =
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        .is_tls = server->options->tls.key != NULL,
+        .is_private = listener->is_private,
+        .socket_fd = socket_of(connection),
         .stop_fd = server->stop_fd,
     };
     reader.request = &request;
@@ -121,7 +156,22 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
     return reply->status ? send_reply(connection, *reply) : MHD_NO;
 }
 
-static void finish(void *context, struct MHD_Connection *connection G_GNUC_UNUSED, void **state,
+/* Building a reply touches pages that an idle connection has no use for. */
+static void release_stack_below(const void *frame)
+{
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes))
+        return;
+    void *lowest = NULL;
+    size_t size = 0;
+    pthread_attr_getstack(&attributes, &lowest, &size);
+    pthread_attr_destroy(&attributes);
+    size_t page = (size_t)getpagesize();
+    size_t unused_pages = ((uintptr_t)frame - (uintptr_t)lowest) / page - 1; /* one for this call */
+    madvise(lowest, unused_pages * page, MADV_DONTNEED);
+}
+
+static void finish(void *context, struct MHD_Connection *connection, void **state,
                    enum MHD_RequestTerminationCode how)
 {
     struct http_server *server = context;
@@ -129,6 +179,9 @@ static void finish(void *context, struct MHD_Connection *connection G_GNUC_UNUSE
     if (reply && reply->settle)
         reply->settle(reply->context, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     server->unanswered -= reply != NULL;
+    connection_receiving(tracked(connection));
+    if (how == MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        release_stack_below(__builtin_frame_address(0));
 }
 
 G_GNUC_PRINTF(2, 0)
@@ -145,10 +198,10 @@ struct http_server *http_server_new(struct http_options *options, GError **error
     server->stop_fd = eventfd(0, EFD_CLOEXEC);
     server->listeners = g_array_new(false, false, sizeof(struct listener));
     for (unsigned i = 0; server && i < options->addresses->len; i++) {
-        struct listener listener = {
-            listen_address_open(&g_array_index(options->addresses, struct listen_address, i),
-                                error),
-            NULL};
+        struct listen_address *address =
+            &g_array_index(options->addresses, struct listen_address, i);
+        int fd = listen_address_open(address, options->socket_group, error);
+        struct listener listener = {server, address, listen_address_is_private(address), fd};
         if (listener.fd < 0)
             g_clear_pointer(&server, http_server_free);
         else
@@ -170,34 +223,69 @@ void http_server_free(struct http_server *server)
             MHD_stop_daemon(listener->daemon);
         else
             close(listener->fd);
+        listen_address_release(listener->address);
     }
+    connections_free(server->connections);
     g_array_unref(server->listeners);
     close(server->stop_fd);
     g_free(server);
 }
 
+/* Clients must leave descriptors for the files that samples need. */
+static unsigned connection_limit(void)
+{
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    return (unsigned)MIN(MAX_CONNECTIONS, descriptors.rlim_cur / 2);
+}
+
+/* The library's own limit leaves room for connections that were cut and have yet to end. Its
+ * timeout stays off: it counts only silence, and 0.9.75 spins through the last second of it. */
+static bool start_listener(struct listener *listener, unsigned limit, GError **error)
+{
+    struct http_server *server = listener->server;
+    const struct tls_identity *tls = &server->options->tls;
+    struct MHD_OptionItem tls_options[] = {
+        {tls->key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, tls->key},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, tls->certificate},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+        {MHD_OPTION_END},
+    };
+    /* clang-format off */
+    listener->daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+            MHD_USE_ERROR_LOG | (tls->key ? MHD_USE_TLS : 0),
+        0, NULL, NULL, handle, listener,
+        MHD_OPTION_EXTERNAL_LOGGER, log_library, NULL,
+        MHD_OPTION_LISTEN_SOCKET, listener->fd,
+        MHD_OPTION_CONNECTION_LIMIT, limit + limit / 2,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, REQUEST_BYTES,
+        MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES,
+        MHD_OPTION_NOTIFY_CONNECTION, track, server,
+        MHD_OPTION_NOTIFY_COMPLETED, finish, server,
+        MHD_OPTION_ARRAY, tls_options,
+        MHD_OPTION_END);
+    /* clang-format on */
+    g_autofree char *address = listen_address_text(listener->address);
+    if (!listener->daemon)
+        return FAIL(error, "cannot serve HTTP on %s; --log.level=debug shows why", address);
+    const char *scheme = tls->key ? "https://" : "http://";
+    g_info("listening on %s%s", listener->address->socket.ss_family == AF_UNIX ? "" : scheme,
+           address);
+    return true;
+}
+
 bool http_server_start(struct http_server *server, struct routes *routes, GError **error)
 {
+    struct connection_limits limits = {.count = connection_limit(),
+                                       .idle_bytes = server->options->memory_limit_bytes / 4,
+                                       .reply_bytes = server->options->memory_limit_bytes / 8,
+                                       .timeout_ns = server->options->timeout_ns};
     server->routes = routes;
-    for (unsigned i = 0; i < server->listeners->len; i++) {
-        struct listener *listener = &g_array_index(server->listeners, struct listener, i);
-        g_autofree char *address = listen_address_text(
-            &g_array_index(server->options->addresses, struct listen_address, i));
-        /* clang-format off */
-        listener->daemon = MHD_start_daemon(
-            MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
-                MHD_USE_ERROR_LOG,
-            0, NULL, NULL, handle, server,
-            MHD_OPTION_EXTERNAL_LOGGER, log_library, NULL,
-            MHD_OPTION_LISTEN_SOCKET, listener->fd,
-            MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
-            MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS,
-            MHD_OPTION_NOTIFY_COMPLETED, finish, server,
-            MHD_OPTION_END);
-        /* clang-format on */
-        if (!listener->daemon)
-            return FAIL(error, "cannot serve HTTP on %s; --log.level=debug shows why", address);
-        g_info("listening on http://%s", address);
-    }
+    server->connections = connections_new(limits);
+    for (unsigned i = 0; i < server->listeners->len; i++)
+        if (!start_listener(&g_array_index(server->listeners, struct listener, i), limits.count,
+                            error))
+            return false;
     return true;
 }

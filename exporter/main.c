@@ -1,12 +1,13 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "exporter/inspect.h"
+#include "exporter/kernel_check.h"
 #include "exporter/log.h"
 #include "exporter/options.h"
+#include "exporter/privileges.h"
 
 static void prepare_process(void)
 {
@@ -16,14 +17,26 @@ static void prepare_process(void)
         descriptors.rlim_cur = descriptors.rlim_max;
         setrlimit(RLIMIT_NOFILE, &descriptors);
     }
-    /* A core dump would hold copies of other processes' stacks. */
-    prctl(PR_SET_DUMPABLE, 0);
 
     /* Threads seldom run at once, so arenas would only strand memory. Stack copies and zlib's
      * state come and go all the time, and fresh pages for them would cost more than their use. */
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     mallopt(M_TRIM_THRESHOLD, 2 << 20);
+}
+
+static struct collector *start_collector(const struct options *options, GError **error)
+{
+    const struct sampler_options *sampler = &options->collector.sampler;
+    if (!(options->assume_usercopy_fix || kernel_check_usercopy_fix(error)) ||
+        !privileges_check(sampler, error))
+        return NULL;
+    struct collector *collector = collector_new(&options->collector, error);
+    if (collector && !privileges_drop(sampler, error))
+        g_clear_pointer(&collector, collector_free);
+    if (collector)
+        collector_start(collector);
+    return collector;
 }
 
 static bool serve_until_stopped(struct options *options, GError **error)
@@ -36,9 +49,7 @@ static bool serve_until_stopped(struct options *options, GError **error)
     signal(SIGPIPE, SIG_IGN);
 
     struct http_server *server = http_server_new(&options->http, error);
-    struct collector *collector = server ? collector_new(&options->collector, error) : NULL;
-    if (collector)
-        collector_start(collector);
+    struct collector *collector = server ? start_collector(options, error) : NULL;
     struct routes *routes = collector ? routes_new(&options->http.access, collector) : NULL;
     bool started = routes && http_server_start(server, routes, error);
     int received = 0;
@@ -53,6 +64,7 @@ static bool serve_until_stopped(struct options *options, GError **error)
 
 int main(int argc, char **argv)
 {
+    privileges_confine();
     g_set_prgname("pprof_exporter");
     log_start(G_LOG_LEVEL_INFO);
     if (argc > 1 && g_str_equal(argv[1], "inspect"))

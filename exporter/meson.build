@@ -12,20 +12,26 @@ command_line = declare_dependency(
 
 exporter_sources = files(
   'access.c',
+  'connections.c',
   'http.c',
   'inspect.c',
   'inspect_module.c',
+  'kernel_check.c',
   'listener.c',
   'metrics.c',
   'options.c',
+  'privileges.c',
   'process_list.c',
   'request.c',
   'routes.c',
+  'tls.c',
 )
 exporter_dependencies = [
   aggregate,
   command_line,
+  dependency('gnutls'),
   dependency('jansson'),
+  dependency('libcap'),
   dependency('libmicrohttpd'),
   dependency('libprotobuf-c'),
   dependency('zlib'),

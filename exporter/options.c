@@ -1,5 +1,6 @@
 #include "exporter/options.h"
 
+#include <grp.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
@@ -10,12 +11,61 @@
 #include "exporter/log.h"
 #include "exporter/profile/query.h"
 #include "exporter/quantity.h"
+#include "exporter/token.h"
 
+#define DEFAULT_ADDRESS "127.0.0.1:6464"
 #define MIN_MEMORY_LIMIT_BYTES ((size_t)32 << 20)
 
 static bool set_listen_address(struct options *options, const char *value, GError **error)
 {
     return listen_address_parse(value, options->http.addresses, error);
+}
+
+static bool use_systemd_socket(struct options *options, const char *value G_GNUC_UNUSED,
+                               GError **error)
+{
+    bool is_repeated = options->is_activated;
+    options->is_activated = true;
+    return is_repeated || listen_addresses_inherit(options->http.addresses, error);
+}
+
+static bool set_socket_group(struct options *options, const char *value, GError **error)
+{
+    const struct group *group = getgrnam(value);
+    uint64_t number = group ? group->gr_gid : 0;
+    if (!group && !parse_integer(value, 0, ANY_GROUP - 1, &number, NULL))
+        return FAIL(error, "there is no group '%s'", value);
+    options->http.socket_group = (gid_t)number;
+    return true;
+}
+
+static bool set_token(struct options *options, const char *value, GError **error)
+{
+    g_free(options->http.access.token);
+    options->http.access.token = token_read(value, error);
+    return options->http.access.token;
+}
+
+static bool read_file(const char *path, char **contents, GError **error)
+{
+    g_clear_pointer(contents, g_free);
+    return g_file_get_contents(path, contents, NULL, error);
+}
+
+static bool set_certificate(struct options *options, const char *value, GError **error)
+{
+    return read_file(value, &options->http.tls.certificate, error);
+}
+
+static bool set_key(struct options *options, const char *value, GError **error)
+{
+    return read_file(value, &options->http.tls.key, error);
+}
+
+static bool set_timeout(struct options *options, const char *value, GError **error)
+{
+    return parse_duration(value, &options->http.timeout_ns, error) &&
+           (options->http.timeout_ns >= SECOND_NS || FAIL(error, "'%s' is less than 1s", value));
 }
 
 static bool allow_unauthenticated(struct options *options, const char *value G_GNUC_UNUSED,
@@ -162,6 +212,13 @@ static bool set_debuginfod_cache(struct options *options, const char *value, GEr
     return *value || FAIL(error, "the name is empty");
 }
 
+static bool assume_usercopy_fix(struct options *options, const char *value G_GNUC_UNUSED,
+                                GError **error G_GNUC_UNUSED)
+{
+    options->assume_usercopy_fix = true;
+    return true;
+}
+
 static bool set_log_level(struct options *options, const char *value, GError **error)
 {
     return log_level_parse(value, &options->log_level, error);
@@ -175,8 +232,16 @@ static bool ask_for_version(struct options *options, const char *value G_GNUC_UN
 }
 
 static const struct flag flags[] = {
-    {"web.listen-address", "ADDRESS", "127.0.0.1:6464", set_listen_address,
-     "HOST:PORT, :PORT or [::1]:PORT; repeatable"},
+    {"web.listen-address", "ADDRESS", NULL, set_listen_address,
+     "HOST:PORT, :PORT, [::1]:PORT or unix:PATH; repeatable (default: " DEFAULT_ADDRESS ")"},
+    {"web.systemd-socket", NULL, NULL, use_systemd_socket, "Listen on a socket unit's sockets"},
+    {"web.socket-group", "GROUP", NULL, set_socket_group, "Let this group use a unix:PATH"},
+    {"web.bearer-token-file", "FILE", NULL, set_token,
+     "Require this token, as a bearer token or a password"},
+    {"web.tls-cert-file", "FILE", NULL, set_certificate, "Serve HTTPS with this PEM chain"},
+    {"web.tls-key-file", "FILE", NULL, set_key, "The certificate's PEM key"},
+    {"web.timeout", "DURATION", "90s", set_timeout,
+     "How long a client has to send a request, or to read a reply"},
     {"web.allow-unauthenticated", NULL, NULL, allow_unauthenticated,
      "Show profiles to anyone who can connect"},
     {"sample.frequency", "HZ", "19", set_frequency, "Samples a second on each CPU, 1 to 1000"},
@@ -197,6 +262,8 @@ static const struct flag flags[] = {
      "Fetch missing debug files from this server; repeatable"},
     {"symbols.debuginfod-cache", "DIRECTORY", "/var/cache/pprof_exporter", set_debuginfod_cache,
      "Where fetched debug files are kept"},
+    {"kernel.assume-usercopy-fix", NULL, NULL, assume_usercopy_fix,
+     "Start on Linux 5.19 to 6.3 whose vendor added commit d319f344561d"},
     {"log.level", "LEVEL", "info", set_log_level, "debug, info, warn or error"},
     {"version", NULL, NULL, ask_for_version, "Show the version"},
 };
@@ -216,8 +283,12 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
                               .comms = g_ptr_array_new_with_free_func(g_free)},
         .collector.pipeline.debug_directories = g_ptr_array_new_with_free_func(g_free),
         .http.addresses = g_array_new(false, false, sizeof(struct listen_address)),
+        .http.socket_group = ANY_GROUP,
     };
-    return flags_parse(&table, options, argc, argv, error) &&
+    if (!flags_parse(&table, options, argc, argv, error))
+        return false;
+    options->http.memory_limit_bytes = options->collector.pipeline.memory_limit_bytes;
+    return (options->http.addresses->len || set_listen_address(options, DEFAULT_ADDRESS, error)) &&
            http_options_check(&options->http, error);
 }
 
@@ -231,4 +302,7 @@ void options_clear(struct options *options)
     g_free(options->collector.pipeline.debuginfod_urls);
     g_free(options->collector.pipeline.debuginfod_cache);
     g_array_unref(options->http.addresses);
+    g_free(options->http.access.token);
+    g_free(options->http.tls.certificate);
+    g_free(options->http.tls.key);
 }

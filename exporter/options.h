@@ -9,7 +9,7 @@ struct options {
     struct collector_options collector;
     struct http_options http;
     GLogLevelFlags log_level;
-    bool show_version;
+    bool is_activated, assume_usercopy_fix, show_version;
 };
 
 /* The error names the flag. --help prints and exits. Clear the options even after a failure. */

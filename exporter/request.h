@@ -15,6 +15,7 @@ struct request {
     const char *problem;              /* why the query could not be read, or NULL */
     const char *host, *authorization; /* NULL if absent */
     bool is_head, is_tls;
+    bool is_private; /* it came through a socket file that not every user may open */
     int socket_fd;
     int stop_fd; /* readable once the daemon is stopping */
     int64_t waited_ns;

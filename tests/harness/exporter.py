@@ -5,6 +5,8 @@ import http.client
 import os
 import re
 import signal
+import socket
+import ssl
 import subprocess
 import tempfile
 import time
@@ -24,6 +26,13 @@ def wait_for(condition, seconds=20):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
         time.sleep(0.02)
     return result
+
+
+def refusal(*flags, program=EXPORTER, wrapper=(), env=None):
+    """The exit status and the log of a daemon that does not start."""
+    command = [*wrapper, program, *flags]
+    result = subprocess.run(command, capture_output=True, timeout=20, check=False, env=env)
+    return result.returncode, result.stderr.decode()
 
 
 @dataclass
@@ -53,18 +62,25 @@ class Metrics:
 
 
 class Exporter:
-    def __init__(self, *flags, hz=997, program=EXPORTER, wrapper=(), env=None):
+    """It is asked with the token, and trusted for the certificate, that its flags name."""
+
+    def __init__(self, *flags, hz=997, program=EXPORTER, wrapper=(), env=None, **popen_options):
         assert namespace.is_inside()
         self.log_file = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        if not any(flag.startswith("--web.listen-address") for flag in flags):
+        given = dict(flag.partition("=")[::2] for flag in flags)
+        if not given.keys() & {"--web.listen-address", "--web.systemd-socket"}:
             flags = ("--web.listen-address=127.0.0.1:0", *flags)
         command = [*wrapper, program, f"--sample.frequency={hz}", *flags]
-        self.process = subprocess.Popen(command, stderr=self.log_file, env=env)
+        self.process = subprocess.Popen(command, stderr=self.log_file, env=env, **popen_options)
         self.pid = self.process.pid
         wait_for(lambda: "listening on" in self.log or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
-        self.address = re.search(r"listening on \w+://(\S+)", self.log)[1]
-        self.url = f"http://{self.address}"
+        self.url, self.address = re.search(r"listening on ((?:\w+://)?(.+))", self.log).groups()
+        self.headers, self.tls = {}, None
+        if path := given.get("--web.bearer-token-file"):
+            self.headers = {"Authorization": b"Bearer " + Path(path).read_bytes().strip()}
+        if path := given.get("--web.tls-cert-file"):
+            self.tls = ssl.create_default_context(cafile=path)
         self.get("/debug/pprof/profile?last=1ms")  # waits for the first look at each process
 
     @property
@@ -84,9 +100,37 @@ class Exporter:
         finally:
             self.process.send_signal(signal.SIGCONT)
 
+    def connect(self, receive_buffer=None):
+        """A socket on which nothing has been sent, not even a TLS handshake."""
+        if self.address.startswith("unix:"):
+            family, target = socket.AF_UNIX, self.address.removeprefix("unix:")
+        else:
+            host, port = self.address.rsplit(":", 1)
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            target = host.strip("[]"), int(port)
+        connection = socket.socket(family)
+        if receive_buffer:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
+        connection.settimeout(60)
+        connection.connect(target)
+        return connection
+
+    def send(self, target, **options):
+        """A socket on which a request has been sent, and nothing read."""
+        connection = self.connect(**options)
+        connection.sendall(f"GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        return connection
+
     def get(self, target, method="GET", headers=None):
-        with contextlib.closing(http.client.HTTPConnection(self.address, timeout=60)) as connection:
-            connection.request(method, target, headers=headers or {})
+        """`headers` take the place of the token."""
+        host = "localhost" if self.address.startswith("unix:") else self.address
+        with contextlib.closing(http.client.HTTPConnection(host)) as connection:
+            connection.sock = self.connect()
+            if self.tls:
+                connection.sock = self.tls.wrap_socket(
+                    connection.sock, server_hostname=connection.host
+                )
+            connection.request(method, target, headers=self.headers if headers is None else headers)
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read())
 

@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 
+from harness.exporter import refusal
 from harness.paths import EXPORTER, ROOT
 
 
-def run(*flags, wrapper=()):
-    command = [*wrapper, EXPORTER, *flags]
-    return subprocess.run(command, capture_output=True, text=True, timeout=20, check=False)
+def output_of(flag):
+    return subprocess.check_output([EXPORTER, flag], text=True)
 
 
 @pytest.mark.parametrize(
@@ -36,36 +36,40 @@ def run(*flags, wrapper=()):
         "--web.listen-address=127.0.0.1:65536",
         "--web.listen-address=:6464",
         "--web.listen-address=0.0.0.0:6464",
+        "--web.listen-address=unix:",
+        "--web.listen-address=unix:/" + "x" * 107,
+        "--web.socket-group=no-such-group",
+        "--web.systemd-socket",
+        "--web.timeout=10ms",
         "--web.allow-unauthenticated=false",
         "stray",
     ],
 )
 def test_a_bad_flag_exits_2_and_is_named(flag):
-    result = run(flag)
-    assert result.returncode == 2
-    assert flag.split("=")[0] in result.stderr and result.stderr.count("\n") == 1
+    status, log = refusal(flag)
+    assert status == 2 and flag.split("=")[0] in log and log.count("\n") == 1
 
 
 def test_version():
-    assert re.fullmatch(r"pprof_exporter \d+\.\d+\.\d+\n", run("--version").stdout)
+    assert re.fullmatch(r"pprof_exporter \d+\.\d+\.\d+\n", output_of("--version"))
 
 
 @pytest.mark.parametrize(
     ("wrapper", "remedy"),
     [
-        (["setpriv", "--bounding-set=-all"], "CAP_BPF and CAP_PERFMON"),
+        (["setpriv", "--bounding-set=-all"], "Run as root"),
         (["unshare", "--pid", "--fork"], "--mount-proc"),
         (["unshare", "-m", "sh", "-c", 'mount -t tmpfs x /sys/kernel/btf; "$@"', "sh"], "BTF"),
     ],
 )
 def test_what_is_missing_exits_1_and_is_named(wrapper, remedy):
-    result = run("--web.listen-address=127.0.0.1:0", wrapper=wrapper)
-    assert result.returncode == 1 and remedy in result.stderr
+    status, log = refusal("--web.listen-address=127.0.0.1:0", wrapper=wrapper)
+    assert status == 1 and remedy in log
 
 
 def test_a_port_in_use(exporter):
-    result = run(f"--web.listen-address={exporter.address}")
-    assert result.returncode == 1 and f"{exporter.address}: Address already in use" in result.stderr
+    status, log = refusal(f"--web.listen-address={exporter.address}")
+    assert status == 1 and f"{exporter.address}: Address already in use" in log
 
 
 def test_the_defaults():
@@ -83,7 +87,7 @@ def documented(page, pattern):
 
 
 def test_the_manual_lists_every_flag():
-    flags = set(re.findall(r"^ +(?:-h, )?(--[\w.-]+)", run("--help").stdout, re.MULTILINE))
+    flags = set(re.findall(r"^ +(?:-h, )?(--[\w.-]+)", output_of("--help"), re.MULTILINE))
     assert flags == documented("flags.md", r"^\| `(--[\w.-]+)")
 
 

@@ -1,30 +1,20 @@
 """The HTTP interface, and the real clients that read it."""
 
 import os
-import socket
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.exporter import wait_for
 
 PROFILE = "/debug/pprof/profile"
-AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
 def pprof(tmp_path, *arguments):
     environment = {**os.environ, "PPROF_TMPDIR": str(tmp_path)}
     command = ["go", "tool", "pprof", *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-
-
-def connect(exporter, target):
-    host, port = exporter.address.rsplit(":", 1)
-    connection = socket.create_connection((host, int(port)))
-    connection.sendall(f"GET {target} HTTP/1.1\r\nHost: {exporter.address}\r\n\r\n".encode())
-    return connection
 
 
 def test_go_pprof_reads_it_without_a_warning(exporter, spawn, build, spinner, tmp_path):
@@ -112,37 +102,6 @@ def test_filters(exporter, spawn, spinner, build):
     assert pids(comm="spin") == pids(comm="") == set()
 
 
-def test_overlapping_clients_do_not_affect_each_other(exporter, spawn, spinner):
-    pid = spawn(spinner).pid
-    idle = connect(exporter, f"{PROFILE}?last=1h")
-    with connect(exporter, f"{PROFILE}?seconds=100"):
-        time.sleep(0.2)
-    with ThreadPoolExecutor(40) as pool:
-        profiles = list(
-            pool.map(lambda n: exporter.profile(seconds=1 + n / 40, pid=pid), range(40))
-        )
-    for n, profile in enumerate(profiles):
-        assert profile.duration == pytest.approx(1 + n / 40, abs=0.1)
-        assert 0.3 * profile.duration < profile.cpu_seconds <= profile.duration + 0.01
-    assert exporter.metrics()("http_requests_total", code="499") == 1
-    idle.close()
-
-
-def test_too_many_waiting_profiles_get_503(exporter, cleanup):
-    for _ in range(300):
-        cleanup.enter_context(connect(exporter, f"{PROFILE}?seconds=100"))
-    reply = wait_for(lambda: (r := exporter.get(f"{PROFILE}?last=1ms")).status == 503 and r)
-    assert reply.headers["Retry-After"] and reply.headers["X-Go-Pprof"] == "1"
-    assert exporter.get("/metrics").status == 200
-
-
-def test_sigterm_answers_those_who_wait(exporter):
-    with connect(exporter, f"{PROFILE}?seconds=100") as waiting:
-        time.sleep(0.2)
-        exporter.stop()
-        assert waiting.recv(4096).startswith(b"HTTP/1.1 503")
-
-
 @pytest.mark.parametrize(
     ("query", "complaint"),
     [
@@ -170,31 +129,3 @@ def test_a_repeated_key_takes_its_first_value(exporter):
 def test_other_paths_and_methods(exporter):
     assert exporter.get("/debug/pprof/heap").status == 404
     assert exporter.get(PROFILE, method="POST").status == 405
-
-
-def status_for(user, url):
-    curl = ["curl", "-sgo/dev/null", "-w%{http_code}", "--noproxy", "*", url]
-    return int(subprocess.check_output([*user, *curl]))
-
-
-@pytest.mark.parametrize("address", ["127.0.0.1:0", "[::1]:0"])
-def test_other_users_see_metrics_but_no_stacks(start_exporter, address):
-    url = start_exporter(f"--web.listen-address={address}").url
-    assert status_for([], url + PROFILE) == 200
-    assert status_for(AS_NOBODY, url + PROFILE) == 403
-    assert status_for(AS_NOBODY, url + "/debug/processes") == 403
-    assert status_for(AS_NOBODY, url + "/metrics") == 200
-
-
-def test_the_user_behind_sudo_sees_stacks(start_exporter):
-    assert status_for(AS_NOBODY, start_exporter(env={"SUDO_UID": "65534"}).url + PROFILE) == 200
-
-
-def test_foreign_host_names_are_refused(exporter):
-    reply = exporter.get(PROFILE, headers={"Host": "rebound.example:6464"})
-    assert reply.status == 403 and b"--web.allow-unauthenticated" in reply.body
-    assert exporter.get(PROFILE, headers={"Host": "localhost:6464"}).status == 200
-
-
-def test_anyone_sees_stacks_when_that_is_asked_for(start_exporter):
-    assert status_for(AS_NOBODY, start_exporter("--web.allow-unauthenticated").url + PROFILE) == 200
