@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "aggregate/intake.h"
+#include "aggregate/maintenance.h"
 #include "bpf/cpu_events.h"
 #include "bpf/error.h"
 
@@ -22,7 +23,7 @@ struct collector {
     struct intake *intake;
     struct cpu_events *events;
     GThread *thread;
-    bool stopping;
+    bool stopping, needs_rescan;
     unsigned ticks;
 };
 
@@ -39,9 +40,15 @@ static bool attach_cpus(struct collector *collector, GError **error)
     collector->counters.cpus_attached = census.attached;
     collector->counters.kernel_bytes = sampler_tables(collector->sampler)->bytes +
                                        sideband_bytes(intake_sideband(collector->intake));
-    if (attached && census.missed_records)
-        intake_rescan(collector->intake);
+    collector->needs_rescan |= attached && census.missed_records;
     return attached;
+}
+
+static void rescan_if_needed(struct collector *collector)
+{
+    if (collector->needs_rescan)
+        intake_rescan(collector->intake);
+    collector->needs_rescan = false;
 }
 
 static void tick(struct collector *collector)
@@ -54,6 +61,7 @@ static void tick(struct collector *collector)
     g_autoptr(GError) error = NULL;
     if (collector->ticks % TICKS_PER_CPU_CHECK == 0 && !attach_cpus(collector, &error))
         g_warning("%s", error->message);
+    rescan_if_needed(collector);
 }
 
 static int64_t next_whole_second(void)
@@ -94,6 +102,17 @@ static bool watch(const struct collector *collector, int fd, GError **error)
            FAIL(error, "cannot wait for the kernel: %s", g_strerror(errno));
 }
 
+/* Profiles are still worth having without lines, unless the user has asked for more of those. */
+static bool start_debug_info(struct pipeline *pipeline, GError **error)
+{
+    if (pipeline->options.debuginfod_urls)
+        return pipeline_start_debug_info(pipeline, error);
+    g_autoptr(GError) problem = NULL;
+    if (!pipeline_start_debug_info(pipeline, &problem))
+        g_warning("native frames will have no source lines: %s", problem->message);
+    return true;
+}
+
 static bool attach(struct collector *collector, const struct collector_options *options,
                    GError **error)
 {
@@ -106,11 +125,14 @@ static bool attach(struct collector *collector, const struct collector_options *
     int64_t now = now_ns();
     collector->pipeline =
         pipeline_new(&options->pipeline, collector->sampler, &collector->counters, now);
+    if (options->sampler.user_stacks && !start_debug_info(collector->pipeline, error))
+        return false;
     collector->intake = intake_new(collector->pipeline, now);
     collector->events = cpu_events_new(collector->sampler, intake_sideband(collector->intake),
                                        collector->epoll_fd, collector->period_ns);
-    if (!attach_cpus(collector, error))
+    if (!attach_cpus(collector, error) || !maintenance_begin(collector->pipeline, error))
         return false;
+    rescan_if_needed(collector);
     if (options->sampler.kernel_stacks)
         pipeline_add_kernel_symbols(collector->pipeline);
     return true;
@@ -176,6 +198,12 @@ int64_t collector_flush(struct collector *collector)
     return edge;
 }
 
+void collector_await_lines(struct collector *collector)
+{
+    if (collector->pipeline->debug_info)
+        debug_info_flush(collector->pipeline->debug_info);
+}
+
 struct store *collector_store(const struct collector *collector)
 {
     return collector->pipeline->store;
@@ -191,9 +219,14 @@ const struct label_schema *collector_labels(const struct collector *collector)
     return &collector->pipeline->options.labels;
 }
 
+size_t collector_memory_limit(const struct collector *collector)
+{
+    return collector->pipeline->options.memory_limit_bytes;
+}
+
 size_t collector_spare_bytes(const struct collector *collector)
 {
-    size_t share = collector->pipeline->options.memory_limit_bytes / 4;
+    size_t share = collector->counters.max_reply_bytes;
     return share - MIN(share, collector->counters.reply_bytes);
 }
 

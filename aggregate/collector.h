@@ -27,11 +27,16 @@ int64_t collector_cut(struct collector *collector);
 /* Cuts, and waits until the samples before the edge are in the store. */
 int64_t collector_flush(struct collector *collector);
 
+/* Waits a moment for the source lines of the frames that are in the store. */
+void collector_await_lines(struct collector *collector);
+
 struct store *collector_store(const struct collector *collector);
 struct outcomes *collector_outcomes(const struct collector *collector);
 struct counters *collector_counters(struct collector *collector);
 const struct label_schema *collector_labels(const struct collector *collector);
 int64_t collector_period_ns(const struct collector *collector);
+
+size_t collector_memory_limit(const struct collector *collector);
 
 /* The memory that a reply may take now. */
 size_t collector_spare_bytes(const struct collector *collector);

@@ -8,6 +8,18 @@
 
 #define OUTCOME_COUNT (WALK_FAILED + 1)
 
+#define DEBUG_INFO_OUTCOMES(X)                                                                     \
+    X(READ, read)                                                                                  \
+    X(FAILED, failed)                                                                              \
+    X(MISSING, missing)
+
+enum debug_info_outcome {
+#define X(constant, name) DEBUG_INFO_##constant,
+    DEBUG_INFO_OUTCOMES(X)
+#undef X
+        DEBUG_INFO_OUTCOME_COUNT
+};
+
 struct counters {
     _Atomic uint64_t samples[OUTCOME_COUNT]; /* in a window, by enum walk_state */
     _Atomic uint64_t failures[FAILURE_COUNT];
@@ -15,14 +27,22 @@ struct counters {
     _Atomic uint64_t lost_to_full_queue;
     _Atomic uint64_t handovers;
     _Atomic uint64_t sideband_losses;
-    _Atomic uint64_t windows_shed;
+    _Atomic uint64_t windows_shed, cache_sheds;
+    _Atomic uint64_t debug_info_files[DEBUG_INFO_OUTCOME_COUNT];
 
     _Atomic int64_t last_sample_ns, history_oldest_ns;
     _Atomic size_t kernel_bytes, history_bytes, symbol_bytes, runtime_bytes, queue_bytes,
         reply_bytes;
-    atomic_uint attached_processes[RUNTIME_COUNT]; /* some may have just ended */
+    _Atomic size_t other_bytes;
+    _Atomic size_t max_queue_bytes, max_reply_bytes; /* as in struct memory_plan */
+    atomic_uint attached_processes[RUNTIME_COUNT];   /* some may have just ended */
     atomic_uint processes, cpus_online, cpus_attached;
 };
+
+static inline bool queue_has_room(const struct counters *counters)
+{
+    return counters->queue_bytes <= counters->max_queue_bytes;
+}
 
 static inline const char *outcome_name(enum walk_state outcome)
 {

@@ -35,7 +35,7 @@ struct intake {
 
 static bool queue_is_full(const struct intake *intake)
 {
-    return intake->counters->queue_bytes > MAX_QUEUE_BYTES + MAX_QUEUE_BYTES / 4;
+    return intake->counters->queue_bytes > intake->counters->max_queue_bytes / 4 * 5;
 }
 
 static void submit(void *context, struct sample *sample, uint32_t count)
@@ -146,7 +146,7 @@ void intake_record(struct intake *intake, const struct record_header *record, si
         break;
     case RECORD_HANDOVER:
         g_clear_pointer(stack, stack_copy_free);
-        if (intake->counters->queue_bytes <= MAX_QUEUE_BYTES)
+        if (queue_has_room(intake->counters))
             *stack = stack_copy_new(handover);
         break;
     case RECORD_STACK_PAGE:

@@ -5,6 +5,8 @@ aggregate_sources = files(
   'kernel/bpf_programs.c',
   'kernel/kallsyms.c',
   'kernel/kernel_names.c',
+  'maintenance.c',
+  'memory_plan.c',
   'native_names.c',
   'outcomes.c',
   'pipeline.c',
@@ -43,6 +45,7 @@ aggregate_dependencies = [
 ]
 
 subdir('binary')
+subdir('debug_info')
 subdir('runtime')
 subdir('unwind')
 
@@ -50,3 +53,4 @@ aggregate = declare_dependency(
   link_with: static_library('aggregate', aggregate_sources, dependencies: aggregate_dependencies),
   dependencies: aggregate_dependencies,
 )
+programs += {'pprof_debuginfo': [debug_info_child, aggregate]}

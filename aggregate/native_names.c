@@ -33,7 +33,7 @@ static void describe_module(const struct placed_frame *frame, const struct proce
 static void read_name(struct binary *binary, struct frame_name *name, uint64_t *function_offset)
 {
     uint64_t address = 0;
-    name->module.has_lines = binary_go(binary);
+    name->module.has_lines = binary_go(binary) || debug_file_with_dwarf(binary);
     if (elf_file_code_address(binary->elf, name->address, &address))
         go_table_lines(binary_go(binary), address, &name->lines);
     name->source = SOURCE_GO;

@@ -1,14 +1,11 @@
 #include "aggregate/pipeline.h"
 
-#include "aggregate/stack_builder.h"
+#include "aggregate/debug_info/new_frames.h"
+#include "aggregate/maintenance.h"
 #include "aggregate/unwind/host_walk.h"
 #include "aggregate/unwind/process_view.h"
 
-#define MAX_IDLE_FILE_NS (120 * SECOND_NS)
 #define MAX_FILES_OPENED_AHEAD 256
-
-/* Code, libraries, thread stacks and a reply in the making. */
-#define BASELINE_BYTES ((size_t)12 << 20)
 
 struct pipeline *pipeline_new(const struct pipeline_options *options, struct sampler *sampler,
                               struct counters *counters, int64_t start_ns)
@@ -32,10 +29,19 @@ struct pipeline *pipeline_new(const struct pipeline_options *options, struct sam
     return pipeline;
 }
 
+bool pipeline_start_debug_info(struct pipeline *pipeline, GError **error)
+{
+    const struct pipeline_options *options = &pipeline->options;
+    pipeline->debug_info = debug_info_new(options->debuginfod_urls, options->debuginfod_cache,
+                                          pipeline->store, pipeline->counters, error);
+    return pipeline->debug_info;
+}
+
 void pipeline_free(struct pipeline *pipeline)
 {
     if (!pipeline)
         return;
+    debug_info_free(pipeline->debug_info);
     labeller_free(pipeline->labeller);
     outcomes_free(pipeline->outcomes);
     runtimes_free(pipeline->runtimes);
@@ -140,16 +146,21 @@ static void run_sample(struct job *generic)
     struct stack_builder builder;
     struct name_sources sources = {pipeline->kernel, pipeline->options.debug_directories};
     stack_builder_build(&builder, sources, record, &native, &runtime);
+    struct new_frames new_frames;
+    new_frames.builder = &builder;
+    new_frames.count = 0;
     struct store_sample stored = {.window = job->window,
                                   .count = job->count,
                                   .frames = builder.keys,
                                   .depth = builder.depth,
-                                  .name_frame = stack_builder_name,
-                                  .context = &builder};
+                                  .name_frame = new_frames_name,
+                                  .context = &new_frames};
     struct process_labels *labels =
         labeller_find(pipeline->labeller, memory.process, record->cgroup_id, record->initial_sp);
     set_labels(&pipeline->options, record, &memory, labels, stored.labels);
     store_add(pipeline->store, &stored);
+    if (pipeline->debug_info)
+        new_frames_ask(&new_frames, pipeline->debug_info, pipeline->options.debuginfod_urls);
 
     count_outcome(job, &native, &builder, stored.labels);
     process_labels_unref(labels);
@@ -210,7 +221,7 @@ static void run_inspection(struct job *generic)
 
 void pipeline_add_inspection(struct pipeline *pipeline, struct process *process, bool open_files)
 {
-    if (pipeline->counters->queue_bytes > MAX_QUEUE_BYTES)
+    if (!queue_has_room(pipeline->counters))
         return;
     struct inspection_job *job = g_new(struct inspection_job, 1);
     *job = (struct inspection_job){
@@ -245,32 +256,11 @@ void pipeline_add_kernel_symbols(struct pipeline *pipeline)
 static void run_maintenance(struct job *generic)
 {
     g_autofree struct chore *job = (struct chore *)generic;
-    const struct pipeline *pipeline = job->pipeline;
-    struct counters *counters = pipeline->counters;
-    labeller_sweep(pipeline->labeller);
-    outcomes_expire(pipeline->outcomes, now_ns());
-    size_t limit = pipeline->options.memory_limit_bytes;
-    size_t available = limit - MIN(limit, BASELINE_BYTES + counters->kernel_bytes);
-
-    /* Symbol tables can be read again, and history cannot, so they go first. */
-    bool is_tight = counters->symbol_bytes + counters->history_bytes > available / 8 * 7 &&
-                    counters->symbol_bytes > available / 4;
-    size_t symbol_bytes = file_table_sweep(
-        pipeline->files, is_tight ? 1 : MAX_IDLE_FILE_NS / MAINTENANCE_INTERVAL_NS);
-    symbol_bytes += kernel_names_bytes(pipeline->kernel);
-    counters->symbol_bytes = symbol_bytes;
-    counters->runtime_bytes = runtimes_sweep(pipeline->runtimes);
-
-    struct store_status status =
-        store_maintain(pipeline->store, now_ns(),
-                       available - MIN(available / 2, symbol_bytes + counters->runtime_bytes));
-    counters->history_bytes = status.bytes;
-    counters->history_oldest_ns = status.oldest_ns;
-    counters->windows_shed += status.windows_shed;
+    maintenance_run(job->pipeline);
 }
 
 void pipeline_add_maintenance(struct pipeline *pipeline)
 {
-    if (pipeline->counters->queue_bytes <= MAX_QUEUE_BYTES)
+    if (queue_has_room(pipeline->counters))
         add_chore(pipeline, run_maintenance);
 }

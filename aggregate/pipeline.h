@@ -3,6 +3,7 @@
 #pragma once
 
 #include "aggregate/counters.h"
+#include "aggregate/debug_info/debug_info.h"
 #include "aggregate/kernel/kernel_names.h"
 #include "aggregate/outcomes.h"
 #include "aggregate/process/process_labels.h"
@@ -12,9 +13,6 @@
 #include "aggregate/unwind/rule_cache.h"
 #include "aggregate/workers.h"
 #include "bpf/sampler.h"
-
-/* Beyond this, hand-overs lose their stacks; a quarter further on, samples are lost. */
-#define MAX_QUEUE_BYTES ((size_t)16 << 20)
 
 struct pipeline_options {
     bool label_tid, label_thread, label_cpu;
@@ -39,10 +37,14 @@ struct pipeline {
     struct runtimes *runtimes;
     struct outcomes *outcomes;
     struct labeller *labeller;
+    struct debug_info *debug_info; /* may be NULL */
 };
 
 struct pipeline *pipeline_new(const struct pipeline_options *options, struct sampler *sampler,
                               struct counters *counters, int64_t start_ns);
+
+/* Without this, native frames get no lines. It is called at the start, or never. */
+bool pipeline_start_debug_info(struct pipeline *pipeline, GError **error);
 
 /* The workers must have been stopped, and every sample and process released. */
 void pipeline_free(struct pipeline *pipeline);
@@ -57,5 +59,4 @@ void pipeline_add_inspection(struct pipeline *pipeline, struct process *process,
 /* This takes long enough to make a short script's inspection late, so it is done at the start. */
 void pipeline_add_kernel_symbols(struct pipeline *pipeline);
 
-#define MAINTENANCE_INTERVAL_NS (2 * SECOND_NS)
 void pipeline_add_maintenance(struct pipeline *pipeline);

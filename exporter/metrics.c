@@ -1,7 +1,6 @@
 #include "exporter/metrics.h"
 
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "aggregate/process/procfs.h"
 
@@ -120,6 +119,14 @@ static void write_python_errors(struct page *page)
 #undef X
 }
 
+static void write_debug_info_files(struct page *page)
+{
+#define X(constant, name)                                                                          \
+    LINE(page, page->counters->debug_info_files[DEBUG_INFO_##constant], "outcome", #name);
+    DEBUG_INFO_OUTCOMES(X)
+#undef X
+}
+
 static void write_memory(struct page *page)
 {
     LINE(page, page->counters->kernel_bytes, "part", "bpf_maps");
@@ -128,6 +135,7 @@ static void write_memory(struct page *page)
     LINE(page, page->counters->runtime_bytes, "part", "runtimes");
     LINE(page, page->counters->queue_bytes, "part", "queue");
     LINE(page, page->counters->reply_bytes, "part", "replies");
+    LINE(page, page->counters->other_bytes, "part", "other");
 }
 
 static void write_cursor_lags(struct page *page)
@@ -175,16 +183,6 @@ static void write_durations(struct page *page)
     }
 }
 
-static double own_memory_bytes(unsigned statm_field)
-{
-    g_autofree char *text = procfs_read((uint32_t)getpid(), "statm", NULL);
-    char *at = text;
-    uint64_t pages = 0;
-    for (unsigned i = 0; text && i <= statm_field; i++)
-        pages = g_ascii_strtoull(at, &at, 10);
-    return (double)pages * getpagesize();
-}
-
 static unsigned open_descriptors(void)
 {
     g_autoptr(GDir) directory = g_dir_open("/proc/self/fd", 0, NULL);
@@ -211,6 +209,8 @@ SINGLE_VALUE(write_taken, page->kernel.taken)
 SINGLE_VALUE(write_handovers, page->counters->handovers)
 SINGLE_VALUE(write_sideband_losses, page->counters->sideband_losses)
 SINGLE_VALUE(write_windows_shed, page->counters->windows_shed)
+SINGLE_VALUE(write_cache_sheds, page->counters->cache_sheds)
+SINGLE_VALUE(write_memory_limit, collector_memory_limit(page->sources->collector))
 SINGLE_VALUE(write_cpus_online, page->counters->cpus_online)
 SINGLE_VALUE(write_cpus_attached, page->counters->cpus_attached)
 SINGLE_VALUE(write_last_sample, unix_seconds(page->counters->last_sample_ns))
@@ -219,8 +219,8 @@ SINGLE_VALUE(write_cursors, page->cursors.count)
 SINGLE_VALUE(write_cursors_evicted, page->cursors.evicted)
 SINGLE_VALUE(write_cursor_skips, (double)page->cursors.skipped_ns / 1e9)
 SINGLE_VALUE(write_own_cpu, (double)clock_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9)
-SINGLE_VALUE(write_own_virtual, own_memory_bytes(0))
-SINGLE_VALUE(write_own_resident, own_memory_bytes(1))
+SINGLE_VALUE(write_own_virtual, procfs_own_memory().virtual_bytes)
+SINGLE_VALUE(write_own_resident, procfs_own_memory().resident_bytes)
 SINGLE_VALUE(write_own_descriptors, open_descriptors())
 SINGLE_VALUE(write_own_descriptor_limit, descriptor_limit())
 SINGLE_VALUE(write_own_start, (double)page->sources->started_wall_ns / 1e9)
@@ -248,12 +248,17 @@ static const struct metric {
     {OURS "handovers_total", "counter", write_handovers,
      "Samples whose walk BPF left to user space."},
     {OURS "frames_total", "counter", write_frames, "Frames of samples, by where the name is from."},
+    {OURS "debug_info_files_total", "counter", write_debug_info_files,
+     "Files whose DWARF was wanted for source lines, by what came of it."},
     {OURS "sideband_losses_total", "counter", write_sideband_losses,
      "Times that records of forks, execs or mappings were lost."},
     {OURS "processes", "gauge", write_processes, "Processes being followed."},
     {OURS "cpus_online", "gauge", write_cpus_online, "CPUs that are online."},
     {OURS "cpus_attached", "gauge", write_cpus_attached, "CPUs being sampled."},
     {OURS "memory_bytes", "gauge", write_memory, "Memory in use, by part."},
+    {OURS "memory_limit_bytes", "gauge", write_memory_limit, "The value of --memory.limit."},
+    {OURS "cache_sheds_total", "counter", write_cache_sheds,
+     "Times that symbol tables were dropped early to stay within the memory limit."},
     {OURS "last_sample_timestamp_seconds", "gauge", write_last_sample,
      "When a sample last reached a window; 0 if none has."},
     {OURS "history_oldest_timestamp_seconds", "gauge", write_oldest, "Where the history starts."},

@@ -4,6 +4,9 @@ libdw = dependency('libdw')
 
 foreach name : [
   'address_space',
+  'budget',
+  'cgroup_path',
+  'cursors',
   'damaged_files',
   'demangle',
   'expressions',
@@ -17,6 +20,7 @@ foreach name : [
   program = executable(
     'test_' + name,
     'unit/test_@0@.c'.format(name),
+    profile_messages[1],
     dependencies: [exporter, cmocka, libdw],
   )
   test(name, program, timeout: 120)
@@ -25,5 +29,8 @@ endforeach
 foreach name : ['cpython_probe', 'go_probe']
   executable(name, 'tools/@0@.c'.format(name), dependencies: [aggregate, cmocka])
 endforeach
+
+executable('dwarf_probe', 'tools/dwarf_probe.c', dependencies: [aggregate, dwarf_lines, cmocka])
+executable('store_bench', 'bench/store_bench.c', dependencies: [exporter, cmocka])
 
 subdir('fuzz')

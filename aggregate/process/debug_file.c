@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "aggregate/debug_info/shared_dwarf.h"
 #include "aggregate/process/file_access.h"
 
 #define MAX_CHECKSUMMED_BYTES (UINT64_C(256) << 20)
@@ -14,11 +15,24 @@
 #define PIECE_BYTES 65536
 
 struct search {
-    const struct elf_file *binary;
+    const char *build_id;  /* "" if there is none */
     const char *directory; /* the binary's */
     const char *link;      /* "" if it has none */
     uint32_t link_checksum;
 };
+
+static bool has_dwarf(const struct elf_file *file)
+{
+    return file && (elf_section_extent(elf_file_section(file, ".debug_info")).size ||
+                    elf_file_section(file, ".zdebug_info"));
+}
+
+const struct elf_file *debug_file_with_dwarf(const struct binary *binary)
+{
+    if (has_dwarf(binary->elf))
+        return binary->elf;
+    return has_dwarf(binary->debug_file) ? binary->debug_file : NULL;
+}
 
 static bool has_checksum(const struct elf_file *file, uint32_t expected)
 {
@@ -33,6 +47,18 @@ static bool has_checksum(const struct elf_file *file, uint32_t expected)
     return checksum == expected;
 }
 
+/* The file that dwz shares has no segments, and so its note is found by name. */
+static bool has_build_id(const struct elf_file *file, const char *expected)
+{
+    struct elf_extent extent = elf_section_extent(elf_file_section(file, ".note.gnu.build-id"));
+    g_autofree void *notes =
+        file->build_id.size ? NULL : elf_file_read_all(file, extent, PIECE_BYTES);
+    char hex[sizeof file->build_id_hex] = "";
+    if (notes)
+        elf_notes_build_id(notes, extent.size, 4, hex);
+    return g_str_equal(notes ? hex : file->build_id_hex, expected);
+}
+
 /* Frees `path`. A file left over from another build would give wrong names. */
 static struct elf_file *try_path(const struct search *search, uint32_t root_pid, char *path)
 {
@@ -41,10 +67,9 @@ static struct elf_file *try_path(const struct search *search, uint32_t root_pid,
     if (fd < 0)
         return NULL;
     struct elf_file *file = elf_file_open(fd);
-    if (!elf_file_section(file, ".symtab") ||
-        !(search->binary->build_id.size
-              ? g_str_equal(file->build_id_hex, search->binary->build_id_hex)
-              : has_checksum(file, search->link_checksum)))
+    if (!(elf_file_section(file, ".symtab") || elf_file_section(file, ".debug_str")) ||
+        !(*search->build_id ? has_build_id(file, search->build_id)
+                            : has_checksum(file, search->link_checksum)))
         g_clear_pointer(&file, elf_file_free);
     return file;
 }
@@ -52,7 +77,7 @@ static struct elf_file *try_path(const struct search *search, uint32_t root_pid,
 static struct elf_file *try_directory(const struct search *search, uint32_t root_pid,
                                       const char *directory)
 {
-    const char *id = search->binary->build_id_hex;
+    const char *id = search->build_id;
     struct elf_file *file = NULL;
     if (*id)
         file = try_path(search, root_pid,
@@ -100,13 +125,25 @@ static struct elf_file *unpack_mini_debug_info(const struct elf_file *binary)
     return NULL;
 }
 
+static struct elf_file *try_everywhere(const struct search *search, const struct lineage *lineage,
+                                       const GPtrArray *host_directories)
+{
+    struct elf_file *file = NULL;
+    for (unsigned i = 0; !file && i < host_directories->len; i++)
+        file = try_directory(search, (uint32_t)getpid(), host_directories->pdata[i]);
+    for (size_t i = 0; !file && i < PROCESS_LINEAGE && lineage->pids[i]; i++)
+        file = try_root(search, lineage->pids[i]);
+    return file;
+}
+
 struct elf_file *debug_file_find(const struct elf_file *binary, const char *path,
                                  const struct lineage *lineage, const GPtrArray *host_directories)
 {
-    if (elf_file_section(binary, ".symtab"))
+    bool has_symbols = elf_file_section(binary, ".symtab");
+    if (has_symbols && has_dwarf(binary))
         return NULL;
     g_autofree char *directory = g_path_get_dirname(path);
-    struct search search = {binary, directory, "", 0};
+    struct search search = {binary->build_id_hex, directory, "", 0};
     /* A file name, padding, and a checksum. */
     struct elf_extent extent = elf_section_extent(elf_file_section(binary, ".gnu_debuglink"));
     g_autofree char *link = elf_file_read_all(binary, extent, PATH_MAX);
@@ -116,10 +153,25 @@ struct elf_file *debug_file_find(const struct elf_file *binary, const char *path
                sizeof search.link_checksum);
     }
 
-    struct elf_file *file = NULL;
-    for (unsigned i = 0; !file && i < host_directories->len; i++)
-        file = try_directory(&search, (uint32_t)getpid(), host_directories->pdata[i]);
-    for (size_t i = 0; !file && i < PROCESS_LINEAGE && lineage->pids[i]; i++)
-        file = try_root(&search, lineage->pids[i]);
-    return file ? file : unpack_mini_debug_info(binary);
+    struct elf_file *file = try_everywhere(&search, lineage, host_directories);
+    return file || has_symbols ? file : unpack_mini_debug_info(binary);
+}
+
+struct elf_file *debug_file_find_shared(const struct elf_file *dwarf, const struct lineage *lineage,
+                                        const GPtrArray *host_directories)
+{
+    struct shared_dwarf shared;
+    if (!shared_dwarf_read(dwarf, &shared))
+        return NULL;
+    /* The kernel knows where the debug file was found, after any symbolic links. */
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", dwarf->fd);
+    g_autofree char *found_at = g_file_read_link(link, NULL);
+    g_autofree char *base = g_path_get_dirname(found_at && *found_at == '/' ? found_at : "/");
+    g_autofree char *path = g_canonicalize_filename(shared.path, base);
+    g_autofree char *directory = g_path_get_dirname(path);
+    struct search search = {shared.build_id_hex, directory, strrchr(path, '/') + 1, 0};
+    struct elf_file *file = try_path(&search, (uint32_t)getpid(), g_strdup(path));
+    if (g_str_has_prefix(directory, DEFAULT_DEBUG_DIRECTORY "/"))
+        search.directory += strlen(DEFAULT_DEBUG_DIRECTORY);
+    return file ? file : try_everywhere(&search, lineage, host_directories);
 }

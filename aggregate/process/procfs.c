@@ -51,6 +51,15 @@ bool procfs_read_stat(uint32_t pid, struct procfs_stat *stat)
     return true;
 }
 
+struct procfs_memory procfs_own_memory(void)
+{
+    g_autofree char *text = procfs_read((uint32_t)getpid(), "statm", NULL);
+    char *at = text ? text : "";
+    size_t virtual_bytes = g_ascii_strtoull(at, &at, 10) * (size_t)getpagesize();
+    return (struct procfs_memory){virtual_bytes,
+                                  g_ascii_strtoull(at, NULL, 10) * (size_t)getpagesize()};
+}
+
 /* The last number on the line that starts with `key`. The kernel escapes newlines in the name. */
 static bool last_number_of(const char *status, const char *key, uint32_t *number)
 {

@@ -22,6 +22,13 @@ char *procfs_read(uint32_t pid, const char *name, size_t *size);
 
 bool procfs_read_stat(uint32_t pid, struct procfs_stat *stat);
 
+struct procfs_memory {
+    size_t virtual_bytes, resident_bytes;
+};
+
+/* The daemon's. Any thread may call this one. */
+struct procfs_memory procfs_own_memory(void);
+
 struct procfs_identity {
     uint32_t own_pid; /* in its own PID namespace */
     uint32_t file_uid;

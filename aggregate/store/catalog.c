@@ -30,12 +30,15 @@ void catalog_clear(struct catalog *catalog)
     intern_clear(&catalog->label_sets);
 }
 
-size_t catalog_bytes(const struct catalog *catalog)
+size_t catalog_bytes(const struct catalog *catalog, bool counts_free)
 {
-    return catalog->string_bytes + intern_bytes(&catalog->strings) +
-           intern_bytes(&catalog->modules) + intern_bytes(&catalog->functions) +
-           intern_bytes(&catalog->lines) + intern_bytes(&catalog->frames) +
-           intern_bytes(&catalog->stacks) + intern_bytes(&catalog->label_sets);
+    const struct intern_table *const tables[] = {
+        &catalog->strings, &catalog->modules, &catalog->functions, &catalog->lines,
+        &catalog->frames,  &catalog->stacks,  &catalog->label_sets};
+    size_t bytes = catalog->string_bytes;
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+        bytes += intern_bytes(tables[i], counts_free);
+    return bytes;
 }
 
 /* NULL if `text` can be stored as it is. One invalid string makes Pyroscope refuse a profile, and
@@ -179,6 +182,27 @@ uint32_t catalog_add_frame(struct catalog *catalog, struct frame_key key,
             .is_interpreter = name->is_interpreter,
         };
     return id;
+}
+
+void catalog_set_lines(struct catalog *catalog, uint32_t id, const struct source_lines *lines)
+{
+    struct frame *frame = intern_value(&catalog->frames, id);
+    const struct line *before = catalog_line(catalog, frame->line);
+    if (before->caller || before->number)
+        return;
+    struct source_lines merged = *lines;
+    struct source_line *outermost = &merged.lines[merged.count - 1];
+    bool has_symbol = frame->source != SOURCE_NONE;
+    if (has_symbol || *outermost->name)
+        frame->source = SOURCE_DWARF;
+    if (has_symbol || !*outermost->name) {
+        const struct function *function = catalog_function(catalog, before->function);
+        outermost->name = (char *)catalog_string(catalog, function->name);
+        outermost->system_name = (char *)catalog_string(catalog, function->system_name);
+    }
+    uint32_t replaced = frame->line;
+    frame->line = add_lines(catalog, &merged);
+    release_entry(catalog, &catalog->lines, replaced, release_line_parts);
 }
 
 void catalog_release_frame(struct catalog *catalog, uint32_t id)

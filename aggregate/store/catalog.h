@@ -19,6 +19,7 @@ struct frame_key {
     X(NONE, none)                                                                                  \
     X(KALLSYMS, kallsyms)                                                                          \
     X(SYMBOL_TABLE, symbol_table)                                                                  \
+    X(DWARF, dwarf)                                                                                \
     X(GO, go)                                                                                      \
     X(JIT, jit)                                                                                    \
     X(CPYTHON, cpython)
@@ -91,13 +92,16 @@ struct catalog {
 
 void catalog_init(struct catalog *catalog);
 void catalog_clear(struct catalog *catalog);
-size_t catalog_bytes(const struct catalog *catalog);
+size_t catalog_bytes(const struct catalog *catalog, bool counts_free);
 
 /* Each of these returns a reference. `frames` is leaf first. */
 uint32_t catalog_add_frame(struct catalog *catalog, struct frame_key key,
                            const struct frame_name *name);
 uint32_t catalog_add_stack(struct catalog *catalog, const uint32_t *frames, size_t depth);
 uint32_t catalog_add_labels(struct catalog *catalog, const struct label_value *values);
+
+/* Replaces a frame's lines. A function that a symbol has named keeps that name. */
+void catalog_set_lines(struct catalog *catalog, uint32_t frame, const struct source_lines *lines);
 
 void catalog_release_frame(struct catalog *catalog, uint32_t id);
 void catalog_release_stack(struct catalog *catalog, uint32_t id);

@@ -58,8 +58,9 @@ static inline void *intern_value(const struct intern_table *table, uint32_t id)
     return (uint8_t *)(intern_header(table, id) + 1) + table->key_size;
 }
 
-/* Of the live entries: those that are free are reused before the table grows. */
-static inline size_t intern_bytes(const struct intern_table *table)
+/* Entries that are free are reused before the table grows, but stay resident. */
+static inline size_t intern_bytes(const struct intern_table *table, bool counts_free)
 {
-    return table->count * table->record_size + table->capacity * sizeof *table->buckets;
+    return (counts_free ? table->id_limit : table->count) * table->record_size +
+           table->capacity * sizeof *table->buckets;
 }

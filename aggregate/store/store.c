@@ -10,6 +10,7 @@ struct store *store_new(int64_t start_ns, int64_t retention_ns)
     catalog_init(&store->catalog);
     window_ring_init(&store->ring, &store->catalog, start_ns);
     store->retention_ns = retention_ns;
+    store->limits = STORE_UNLIMITED;
     return store;
 }
 
@@ -22,6 +23,14 @@ void store_free(struct store *store)
     g_mutex_clear(&store->lock);
     g_mutex_clear(&store->reading);
     g_free(store);
+}
+
+static void shed(struct store *store)
+{
+    while ((catalog_bytes(&store->catalog, false) > store->limits.catalog ||
+            window_ring_bytes(&store->ring) > store->limits.windows) &&
+           window_ring_drop_oldest(&store->ring))
+        store->windows_shed++;
 }
 
 static uint32_t add_frame(struct store *store, const struct store_sample *sample, size_t index)
@@ -58,9 +67,19 @@ void store_add(struct store *store, const struct store_sample *sample)
         by_source[catalog_frame(catalog, frames[i])->source] += sample->count;
         catalog_release_frame(catalog, frames[i]);
     }
+    shed(store);
     g_mutex_unlock(&store->lock);
     for (int source = 0; source < SOURCE_COUNT; source++)
         store->frames_by_source[source] += by_source[source];
+}
+
+void store_set_lines(struct store *store, struct frame_key key, const struct source_lines *lines)
+{
+    g_autoptr(GMutexLocker) reading = g_mutex_locker_new(&store->reading);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    uint32_t id = intern_find(&store->catalog.frames, &key);
+    if (id)
+        catalog_set_lines(&store->catalog, id, lines);
 }
 
 static void edit_list(struct store *store, void (*edit)(GArray *list, int64_t time_ns),
@@ -104,17 +123,21 @@ int64_t store_last_edge(struct store *store, struct time_range range)
     return window_ring_last_edge(&store->ring, range);
 }
 
-struct store_status store_maintain(struct store *store, int64_t now, size_t max_bytes)
+struct store_bytes store_bytes(struct store *store)
 {
-    struct store_status status = {0};
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    return (struct store_bytes){catalog_bytes(&store->catalog, true),
+                                window_ring_bytes(&store->ring)};
+}
+
+struct store_status store_maintain(struct store *store, int64_t now, struct store_limits limits)
+{
     g_mutex_lock(&store->lock);
+    store->limits = limits;
     window_ring_age(&store->ring, now, now - store->retention_ns);
-    for (;; status.windows_shed++) {
-        status.bytes = catalog_bytes(&store->catalog) + window_ring_bytes(&store->ring);
-        if (status.bytes <= max_bytes || !window_ring_drop_oldest(&store->ring))
-            break;
-    }
-    status.oldest_ns = store->ring.oldest_ns;
+    shed(store);
+    struct store_status status = {store->ring.oldest_ns, .windows_shed = store->windows_shed};
     g_mutex_unlock(&store->lock);
+    status.bytes = store_bytes(store);
     return status;
 }

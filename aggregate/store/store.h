@@ -5,12 +5,21 @@
 
 #include "aggregate/store/window_ring.h"
 
+/* The oldest windows are shed as soon as either is passed. */
+struct store_limits {
+    size_t catalog, windows;
+};
+
+#define STORE_UNLIMITED ((struct store_limits){SIZE_MAX, SIZE_MAX})
+
 struct store {
     GMutex reading; /* held, before the lock, for as long as a selection lives */
     GMutex lock;
     struct catalog catalog;
     struct window_ring ring;
     int64_t retention_ns;
+    struct store_limits limits;
+    uint64_t windows_shed;
     _Atomic uint64_t frames_by_source[SOURCE_COUNT]; /* of all samples; needs no lock */
 };
 
@@ -34,6 +43,9 @@ struct store_sample {
 
 void store_add(struct store *store, const struct store_sample *sample);
 
+/* As catalog_set_lines(), if the frame is still there. It waits for any selection. */
+void store_set_lines(struct store *store, struct frame_key key, const struct source_lines *lines);
+
 /* Keeps the history from `time_ns` on, with an edge there, for a request that waits. */
 void store_hold(struct store *store, int64_t time_ns);
 void store_release(struct store *store, int64_t time_ns);
@@ -47,11 +59,18 @@ int64_t store_oldest_ns(struct store *store);
 /* As window_ring_last_edge(). */
 int64_t store_last_edge(struct store *store, struct time_range range);
 
-struct store_status {
-    int64_t oldest_ns;
-    size_t bytes;
-    unsigned windows_shed;
+struct store_bytes {
+    size_t catalog_held; /* with the room that it keeps for reuse */
+    size_t windows;
 };
 
-/* Ages the history, and then sheds its oldest windows until it fits in `max_bytes`. */
-struct store_status store_maintain(struct store *store, int64_t now, size_t max_bytes);
+struct store_bytes store_bytes(struct store *store);
+
+struct store_status {
+    int64_t oldest_ns;
+    struct store_bytes bytes;
+    uint64_t windows_shed; /* ever */
+};
+
+/* Ages the history, and sets its limits. */
+struct store_status store_maintain(struct store *store, int64_t now, struct store_limits limits);

@@ -95,7 +95,8 @@ struct reply discovery_answer(struct history *history, struct request *request, 
             text, json_pack("{s:[s], s:o}", "targets", request->host, "labels", labels));
     }
     g_strfreev(found.groups);
-    return (struct reply){200, JSON_CONTENT, g_string_free_to_bytes(g_string_append(text, "]\n"))};
+    return history_reply(history, JSON_CONTENT,
+                         g_string_free_to_bytes(g_string_append(text, "]\n")));
 }
 
 static json_t *describe_series(const struct query *query, const struct census_group *group,
@@ -164,5 +165,5 @@ struct reply timeline_answer(struct history *history, struct request *request G_
     struct census *census = census_new(history->store, range, &options);
     GBytes *body = write_timeline(history, query, census);
     census_free(census);
-    return (struct reply){200, JSON_CONTENT, body};
+    return history_reply(history, JSON_CONTENT, body);
 }

@@ -3,8 +3,7 @@
 #include "exporter/profile/build.h"
 #include "exporter/profile/delivery.h"
 
-/* With less than this, even a scraper's profile would be trimmed for want of memory. */
-#define LEAST_SPARE_BYTES ((size_t)1 << 20)
+#define LEAST_SPARE_BYTES ((size_t)512 << 10)
 
 /* Takes over `comment`, which may be NULL. */
 static struct reply write_profile(struct history *history, const struct query *query,
@@ -13,13 +12,15 @@ static struct reply write_profile(struct history *history, const struct query *q
     g_autoptr(GPtrArray) comments = g_ptr_array_new_with_free_func(g_free);
     if (comment)
         g_ptr_array_add(comments, comment);
+    collector_await_lines(history->collector);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&history->building);
     struct profile_source source = {history->store, &history->scratch,
                                     collector_period_ns(history->collector),
                                     collector_spare_bytes(history->collector)};
     if (source.spare_bytes < LEAST_SPARE_BYTES)
         return reply_text(503, "replies that others have not read take all the memory there is");
-    return (struct reply){200, query->is_folded ? TEXT_CONTENT : "application/octet-stream",
-                          profile_build(source, query, range, comments)};
+    return history_reply(history, query->is_folded ? TEXT_CONTENT : "application/octet-stream",
+                         profile_build(source, query, range, comments));
 }
 
 static struct reply answer_next(struct history *history, struct request *request,

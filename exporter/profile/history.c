@@ -3,6 +3,7 @@
 struct history *history_new(struct collector *collector)
 {
     struct history *history = g_new0(struct history, 1);
+    g_mutex_init(&history->building);
     history->collector = collector;
     history->store = collector_store(collector);
     history->cursors = cursors_new(history->store);
@@ -17,7 +18,14 @@ void history_free(struct history *history)
     discoveries_free(history->discoveries);
     cursors_free(history->cursors);
     pprof_scratch_clear(&history->scratch);
+    g_mutex_clear(&history->building);
     g_free(history);
+}
+
+struct reply history_reply(struct history *history, const char *content_type, GBytes *body)
+{
+    collector_counters(history->collector)->reply_bytes += g_bytes_get_size(body);
+    return (struct reply){200, content_type, body};
 }
 
 struct charge {
@@ -34,10 +42,10 @@ static void settle_charge(void *context, bool was_written)
         charge->reply.settle(charge->reply.context, was_written);
 }
 
-static struct reply charge_for(struct counters *counters, struct reply reply)
+static struct reply refund_when_settled(struct counters *counters, struct reply reply)
 {
-    struct charge charge = {counters, reply.body ? g_bytes_get_size(reply.body) : 0, reply};
-    counters->reply_bytes += charge.bytes;
+    struct charge charge = {counters, reply.status == 200 ? g_bytes_get_size(reply.body) : 0,
+                            reply};
     reply.settle = settle_charge;
     reply.context = g_memdup2(&charge, sizeof charge);
     return reply;
@@ -55,8 +63,8 @@ struct reply history_serve(struct history *history, struct request *request, enu
     else if (others >= MAX_HISTORY_REQUESTS)
         reply = reply_text(503, "%d profiles are in progress already", MAX_HISTORY_REQUESTS);
     else
-        reply =
-            charge_for(collector_counters(history->collector), answer(history, request, &query));
+        reply = refund_when_settled(collector_counters(history->collector),
+                                    answer(history, request, &query));
     history->in_progress--;
     query_clear(&query);
     return reply;

@@ -13,6 +13,7 @@ struct history {
     struct store *store;
     struct cursors *cursors;
     struct discoveries *discoveries;
+    GMutex building; /* so that each profile knows what memory those before it have taken */
     struct pprof_scratch scratch;
     atomic_uint in_progress;
 };
@@ -24,7 +25,9 @@ void history_free(struct history *history);
 typedef struct reply history_answer_fn(struct history *history, struct request *request,
                                        struct query *query);
 
-/* Refuses a bad query, or one too many, and passes any other to `answer`. The body counts towards
- * the daemon's memory until the reply is settled. */
+/* An answer's only way to succeed. The body counts towards the daemon's memory until it is sent. */
+struct reply history_reply(struct history *history, const char *content_type, GBytes *body);
+
+/* Refuses a bad query, or one too many, and passes any other to `answer`. */
 struct reply history_serve(struct history *history, struct request *request, enum query_path path,
                            history_answer_fn *answer);

@@ -73,7 +73,7 @@ UNIT_TEST(adjacent_ranges_tile_the_history_as_it_coarsens)
     for (int64_t second = 0; second < 2000; second++) {
         for (unsigned i = random_below(random, 6); i > 0; i--, added += 3)
             add(store, second, random_below(random, 30), "a", 3);
-        store_maintain(store, START_NS + (second + 1) * SECOND_NS, SIZE_MAX);
+        store_maintain(store, START_NS + (second + 1) * SECOND_NS, STORE_UNLIMITED);
     }
     assert_in_range(store->ring.windows->len, 750, 900 + 125);
 
@@ -95,10 +95,10 @@ UNIT_TEST(everything_goes_with_the_last_window)
     struct store *store = store_new(START_NS, 10 * SECOND_NS);
     for (uint32_t second = 0; second < 100; second++) {
         add(store, second, second * 10 + 8, "a", 1);
-        store_maintain(store, START_NS + (second + 1) * SECOND_NS, SIZE_MAX);
+        store_maintain(store, START_NS + (second + 1) * SECOND_NS, STORE_UNLIMITED);
     }
     assert_int_equal(total_between(store, 0, 100), 10);
-    assert_int_equal(store_maintain(store, START_NS + HOUR_NS, SIZE_MAX).oldest_ns,
+    assert_int_equal(store_maintain(store, START_NS + HOUR_NS, STORE_UNLIMITED).oldest_ns,
                      START_NS + HOUR_NS - 10 * SECOND_NS);
     const struct catalog *catalog = &store->catalog;
     assert_int_equal(catalog->strings.count + catalog->modules.count + catalog->functions.count +
@@ -116,7 +116,7 @@ UNIT_TEST(a_waiting_request_keeps_its_edge_and_its_history)
         store_hold(store, START_NS + edge * SECOND_NS);
     for (int64_t second = 0; second < 1200; second++) {
         add(store, second, 1, "a", 1);
-        store_maintain(store, START_NS + (second + 1) * SECOND_NS, SIZE_MAX);
+        store_maintain(store, START_NS + (second + 1) * SECOND_NS, STORE_UNLIMITED);
     }
     assert_int_equal(total_between(store, 3, 1200), 1197);
     assert_int_equal(total_between(store, 4, 1200), 1196);
@@ -141,11 +141,19 @@ UNIT_TEST(the_oldest_windows_are_shed_for_memory)
     for (uint32_t second = 0; second < 500; second++)
         add(store, second, 500 - second, "a", 1);
     int64_t now = START_NS + 500 * SECOND_NS;
-    size_t limit = store_maintain(store, now, SIZE_MAX).bytes / 2;
-    struct store_status status = store_maintain(store, now, limit);
-    assert_in_range(status.bytes, limit / 10 * 9, limit);
-    assert_int_equal(status.oldest_ns, START_NS + status.windows_shed * SECOND_NS);
+    struct store_limits limits = {catalog_bytes(&store->catalog, false) / 2, SIZE_MAX};
+    store_maintain(store, now, limits);
+    assert_in_range(catalog_bytes(&store->catalog, false), limits.catalog / 10 * 9, limits.catalog);
+    limits.windows = window_ring_bytes(&store->ring) / 2;
+    struct store_status status = store_maintain(store, now, limits);
+    assert_in_range(status.bytes.windows, limits.windows / 10 * 9, limits.windows);
+    assert_int_equal(status.oldest_ns, START_NS + (int64_t)status.windows_shed * SECOND_NS);
     assert_int_equal(total_between(store, 0, 500), 500 - status.windows_shed);
+    for (uint32_t second = 500; second < 1000; second++) {
+        add(store, second, 1000 - second, "a", 1);
+        assert_true(catalog_bytes(&store->catalog, false) <= limits.catalog);
+        assert_true(window_ring_bytes(&store->ring) <= limits.windows);
+    }
     store_free(store);
 }
 
