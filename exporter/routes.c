@@ -2,6 +2,7 @@
 
 #include "exporter/json_text.h"
 #include "exporter/metrics.h"
+#include "exporter/page/page.h"
 #include "exporter/process_list.h"
 #include "exporter/profile/groups.h"
 #include "exporter/profile/handler.h"
@@ -20,6 +21,7 @@ static const struct route {
     enum exposure exposure;
     struct reply (*serve)(struct routes *routes, struct request *request);
 } table[] = {
+    {"/", EXPOSES_COUNTERS, NULL}, /* stands for all of the page's files */
     {"/debug/pprof/profile", EXPOSES_STACKS, serve_profile},
     {"/debug/timeline", EXPOSES_STACKS, serve_timeline},
     {"/sd", EXPOSES_STACKS, serve_discovery},
@@ -112,17 +114,21 @@ struct reply routes_serve(struct routes *routes, const char *method, const char 
                           struct request *request)
 {
     int64_t began = now_ns();
+    const struct page_file *file = page_find(path);
     size_t index = 0;
-    while (index + 1 < ROUTE_COUNT && !g_str_equal(path, table[index].path))
+    while (index + 1 < ROUTE_COUNT && !g_str_equal(file ? "/" : path, table[index].path))
         index++;
+    /* The page tells nothing of this host, and explains a refusal. Only a token is asked for. */
+    enum exposure exposure =
+        file && !routes->policy->token ? EXPOSES_HEALTH : table[index].exposure;
 
     struct reply reply;
     if (!g_str_equal(method, "GET") && !g_str_equal(method, "HEAD"))
         reply = reply_text(405, "only GET and HEAD are served");
     else if (request->problem)
         reply = reply_text(400, "%s", request->problem);
-    else if (access_check(routes->policy, request, table[index].exposure, &reply))
-        reply = table[index].serve(routes, request);
+    else if (access_check(routes->policy, request, exposure, &reply))
+        reply = file ? page_reply(file) : table[index].serve(routes, request);
     request_stats_add(&routes->stats[index], reply.status ? reply.status : 499,
                       now_ns() - began - request->waited_ns);
     return reply;

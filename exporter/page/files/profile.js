@@ -1,0 +1,179 @@
+/** The panel under the timeline: it loads a range's profile, and shows it as the view asks. */
+
+import { getProfile, profileAddress } from "./api.js";
+import { CallTree, weighThrough } from "./call_tree.js";
+import { byId, fill, make, quiet, swatch, typed } from "./dom.js";
+import { offerLabels } from "./filters.js";
+import { Flame, KIND_NAMES } from "./flame.js";
+import { cores, coresChange, counted, percent, span } from "./format.js";
+import { showFunctions } from "./functions.js";
+import { decodePprof } from "./pprof.js";
+import { currentView, go, linkTo } from "./view.js";
+
+/** @import {CallNode, Callee, Weight} from "./call_tree.js" */
+/** @import {Pprof} from "./pprof.js" */
+/** @import {Range, View} from "./view.js" */
+
+/**
+ * @typedef {{name: "range" | "baseline", range: Range, address: string}} Side
+ * @type {{sides: Side[], tree: CallTree, notes: string[], failedShare: number} | undefined}
+ */
+let loaded;
+
+const search = typed("search", HTMLInputElement);
+const interpreter = typed("interpreter", HTMLInputElement);
+const flame = new Flame((zoom) => explore({ zoom }));
+
+/**
+ * Whoever looks into a live profile stops it, so that the URL names what they see.
+ * @param {Partial<View>} change
+ */
+function explore(change, isSmallStep = false) {
+  go({ range: currentView().range ?? loaded?.sides[0].range ?? null, ...change }, isSmallStep);
+}
+
+search.oninput = () => explore({ search: search.value }, Boolean(currentView().search));
+interpreter.onchange = () => go({ interpreter: interpreter.checked });
+byId("unzoom").onclick = () => {
+  go({ zoom: "" });
+  byId("flame").focus();
+};
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+  event.preventDefault();
+  search.select();
+});
+
+/**
+ * @param {CallTree} tree
+ * @param {(callee: Callee) => boolean} test
+ */
+function shareThrough({ root, callees }, test) {
+  const weight = weighThrough(root, callees.map(test));
+  return (weight.cores + weight.baseline) / root.size;
+}
+
+/**
+ * @param {Side} side
+ * @param {Pprof} profile
+ */
+function coverageNotes({ name, range }, { start, seconds, samples }) {
+  const held = { from: start, until: start + seconds };
+  if (!samples.length) return [`The ${name} has no samples.`];
+  const isExact = Math.abs(held.from - range.from) < 1 && Math.abs(held.until - range.until) < 1;
+  return isExact ? [] : [`For this ${name} the history has ${span(held)}.`];
+}
+
+/**
+ * @param {View} view
+ * @param {Range} range
+ * @param {AbortSignal} signal
+ */
+export async function loadProfile(view, range, signal) {
+  /** @type {Side[]} */
+  const sides = [{ name: "range", range, address: profileAddress(range, view) }];
+  if (view.baseline) {
+    const address = profileAddress(view.baseline, view);
+    sides.push({ name: "baseline", range: view.baseline, address });
+  }
+  if (JSON.stringify(sides) === JSON.stringify(loaded?.sides)) return;
+  const bodies = await Promise.all(sides.map(({ address }) => getProfile(address, signal)));
+  signal.throwIfAborted();
+
+  const start = performance.now();
+  const profiles = bodies.map(decodePprof);
+  const tree = new CallTree(profiles[0], profiles[1]);
+  const notes = sides.flatMap((side, index) => coverageNotes(side, profiles[index]));
+  const trimmed = shareThrough(tree, ({ kind, name }) => kind === "marker" && name === "[trimmed]");
+  if (trimmed) notes.push(`${percent(trimmed)} is trimmed: filter, or drag a shorter range.`);
+  loaded = { sides, tree, notes, failedShare: shareThrough(tree, ({ kind }) => kind === "failed") };
+  offerLabels(profiles[0].labels);
+  performance.measure("decode", { start });
+}
+
+/**
+ * @param {CallNode} focus
+ * @param {boolean[] | null} matches
+ */
+function showSummary(focus, matches) {
+  const { tree, weight } = focus;
+  const amount = (/** @type {Weight} */ part) =>
+    tree.isComparison
+      ? `${coresChange(part.cores - part.baseline)} cores`
+      : percent(part.cores / tree.root.weight.cores);
+  const before = tree.isComparison ? `${cores(weight.baseline)} → ` : "";
+  fill(
+    byId("summary"),
+    make("strong", {}, `${before}${cores(weight.cores)} cores`),
+    quiet(tree.isComparison ? amount(weight) : counted(weight.samples, "sample")),
+    matches ? make("mark", {}, `Found: ${amount(weighThrough(focus, matches))}`) : false,
+  );
+}
+
+/** @param {CallTree} tree */
+function showLegend({ isComparison, callees }) {
+  const kinds = new Set(callees.map(({ kind }) => `${kind}`));
+  const entries = isComparison
+    ? Object.entries({ more: "More than the baseline", unchanged: "The same", less: "Less" })
+    : Object.entries(KIND_NAMES).filter(([kind]) => kinds.has(kind));
+  fill(byId("kinds"), ...entries.map(([colour, text]) => make("span", {}, swatch(colour), text)));
+}
+
+/** @param {Side[]} sides */
+function showDownloads(sides) {
+  byId("download-baseline").hidden = sides.length < 2;
+  for (const { name, range, address } of sides) {
+    const link = typed(`download-${name}`, HTMLAnchorElement);
+    link.href = address;
+    link.download = `cpu-${location.hostname}-${range.from}-${range.until}.pb.gz`;
+  }
+}
+
+/** @param {boolean} isEmpty */
+function showPlaceholder(isEmpty, title = "", text = "") {
+  byId("profile").classList.toggle("empty", isEmpty);
+  byId("empty").hidden = !isEmpty;
+  fill(byId("empty"), make("h2", {}, title), make("p", {}, text));
+}
+
+/** For a daemon that has only just started. */
+export function forgetProfile() {
+  loaded = undefined;
+}
+
+/** @param {View} view */
+export function showProfile(view) {
+  if (search.value !== view.search) search.value = view.search;
+  interpreter.checked = view.interpreter;
+  if (!loaded) {
+    showPlaceholder(true, "No history yet", "The first samples will appear here in a moment.");
+    return;
+  }
+  const { sides, tree, notes, failedShare } = loaded;
+  if (!tree.root.size) {
+    const text = Object.keys(view.filters).length
+      ? "Nothing that matches the filters used the CPU in this range."
+      : "Nothing that the exporter watches used the CPU in this range. Idle time is not sampled.";
+    showPlaceholder(true, "No samples", text);
+    return;
+  }
+  const start = performance.now();
+  showPlaceholder(false);
+  const zoomed = tree.find(view.zoom);
+  const focus = zoomed ?? tree.root;
+  const matches = view.search ? tree.match(view.search) : null;
+  byId("unzoom").hidden = !view.zoom;
+  showDownloads(sides);
+  showSummary(focus, matches);
+  showLegend(tree);
+  const href = linkTo({ tab: "processes" });
+  fill(
+    byId("notes"),
+    !zoomed && quiet("The frame to zoom to is not in this profile."),
+    ...notes.map(quiet),
+    failedShare > 0 && make("a", { href }, `Why did ${percent(failedShare)} of stacks fail?`),
+  );
+  flame.show(focus, matches);
+  showFunctions(focus, matches, view, explore);
+  performance.measure("draw", { start });
+}
