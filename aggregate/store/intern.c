@@ -44,9 +44,19 @@ void intern_clear(struct intern_table *table)
     *table = (struct intern_table){0};
 }
 
+/* Keys are a few words long, and most that differ do so in the first. */
+static bool has_key(const struct intern_table *table, uint32_t id, const void *key)
+{
+    const uint8_t *held = intern_key(table, id);
+    for (size_t at = 0; at < table->key_size; at += sizeof(uint32_t))
+        if (memcmp(held + at, (const uint8_t *)key + at, sizeof(uint32_t)) != 0)
+            return false;
+    return true;
+}
+
 static uint32_t search(const struct intern_table *table, uint32_t id, const void *key)
 {
-    while (id && memcmp(intern_key(table, id), key, table->key_size) != 0)
+    while (id && !has_key(table, id, key))
         id = intern_header(table, id)->next;
     return id;
 }
@@ -54,6 +64,29 @@ static uint32_t search(const struct intern_table *table, uint32_t id, const void
 uint32_t intern_find(const struct intern_table *table, const void *key)
 {
     return search(table, *bucket_of(table, key), key);
+}
+
+void intern_find_all(const struct intern_table *table, const void *keys, size_t count,
+                     uint32_t *ids)
+{
+    const uint8_t *bytes = keys;
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t *bucket = bucket_of(table, bytes + i * table->key_size);
+        __builtin_prefetch(bucket);
+        ids[i] = (uint32_t)(bucket - table->buckets);
+    }
+    for (size_t i = 0; i < count; i++) {
+        ids[i] = table->buckets[ids[i]];
+        __builtin_prefetch(intern_key(table, ids[i]));
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (ids[i] && !has_key(table, ids[i], bytes + i * table->key_size)) {
+            ids[i] = intern_header(table, ids[i])->next;
+            __builtin_prefetch(intern_key(table, ids[i]));
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        ids[i] = search(table, ids[i], bytes + i * table->key_size);
 }
 
 uint32_t intern_add(struct intern_table *table, const void *key, bool *is_new)

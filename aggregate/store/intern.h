@@ -22,12 +22,16 @@ struct intern_header {
     uint32_t next, references;
 };
 
-/* The value follows the key, so `key_size` must keep it aligned. */
+/* The value follows the key, so `key_size` must keep it aligned, and be a multiple of 4. */
 void intern_init(struct intern_table *table, size_t key_size, size_t value_size);
 void intern_clear(struct intern_table *table);
 
 /* Takes no reference. */
 uint32_t intern_find(const struct intern_table *table, const void *key);
+
+/* The same for an array of keys. It overlaps their cache misses, which are most of the cost. */
+void intern_find_all(const struct intern_table *table, const void *keys, size_t count,
+                     uint32_t *ids);
 
 /* Takes a reference. A new entry's value is zeroed. */
 uint32_t intern_add(struct intern_table *table, const void *key, bool *is_new);

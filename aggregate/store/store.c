@@ -27,7 +27,7 @@ void store_free(struct store *store)
 
 static void shed(struct store *store)
 {
-    while ((catalog_bytes(&store->catalog, false) > store->limits.catalog ||
+    while ((catalog_bytes(&store->catalog, false) > MIN(store->limits.catalog, MAX_CATALOG_BYTES) ||
             window_ring_bytes(&store->ring) > store->limits.windows) &&
            window_ring_drop_oldest(&store->ring))
         store->windows_shed++;
@@ -57,11 +57,17 @@ void store_add(struct store *store, const struct store_sample *sample)
     size_t depth = sample->depth;
     g_assert(depth && depth <= MAX_STACK_DEPTH);
     g_mutex_lock(&store->lock);
+    intern_find_all(&catalog->frames, sample->frames, depth, frames);
     for (size_t i = 0; i < depth; i++)
-        frames[i] = add_frame(store, sample, i);
-    struct window_entry entry = {catalog_add_labels(catalog, sample->labels),
-                                 catalog_add_stack(catalog, frames, depth), sample->count};
-    window_ring_add(&store->ring, sample->window, entry);
+        intern_retain(&catalog->frames, frames[i]);
+    for (size_t i = 0; i < depth; i++)
+        frames[i] = frames[i] ? frames[i] : add_frame(store, sample, i);
+    for (uint32_t left = sample->count, count = 0; left; left -= count) {
+        count = MIN(left, MAX_ENTRY_COUNT);
+        window_ring_add(&store->ring, sample->window,
+                        window_entry_make(catalog_add_labels(catalog, sample->labels),
+                                          catalog_add_stack(catalog, frames, depth), count));
+    }
     uint64_t by_source[SOURCE_MARKER + 1] = {0};
     for (size_t i = 0; i < depth; i++) {
         by_source[catalog_frame(catalog, frames[i])->source] += sample->count;

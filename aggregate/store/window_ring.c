@@ -128,8 +128,9 @@ static void coalesce(struct window_ring *ring, struct window *window)
     uint32_t kept = 0;
     for (uint32_t i = 0; i < window->length; i++) {
         const struct window_entry *entry = &window->entries[i];
-        if (kept && !compare_entries(&window->entries[kept - 1], entry)) {
-            window->entries[kept - 1].count += entry->count;
+        uint32_t sum = kept ? (uint32_t)window->entries[kept - 1].count + entry->count : UINT32_MAX;
+        if (sum <= MAX_ENTRY_COUNT && !compare_entries(&window->entries[kept - 1], entry)) {
+            window->entries[kept - 1].count = sum & MAX_ENTRY_COUNT;
             release_entry(ring, entry);
         } else {
             window->entries[kept++] = *entry;

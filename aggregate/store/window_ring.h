@@ -14,8 +14,18 @@ struct time_range {
 
 /* It holds a reference to its labels and its stack. One pair may have several entries. */
 struct window_entry {
-    uint32_t labels, stack, count;
+    uint64_t count : 12, stack : 28, labels : 24;
 };
+
+#define MAX_ENTRY_COUNT 4095U
+
+/* A catalog of this size has no IDs too large for an entry. */
+#define MAX_CATALOG_BYTES ((size_t)1 << 30)
+
+static inline struct window_entry window_entry_make(uint32_t labels, uint32_t stack, uint32_t count)
+{
+    return (struct window_entry){count & MAX_ENTRY_COUNT, stack & 0xfffffff, labels & 0xffffff};
+}
 
 struct window {
     struct time_range range;

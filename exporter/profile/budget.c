@@ -3,6 +3,7 @@
 #include "aggregate/store/stack_sums.h"
 
 #define CLOSING_BYTES 2048 /* for comments, and the sample that takes what no other has */
+#define SAMPLE_BYTES 24    /* about the least that a sample with labels takes */
 #define BYTES_PER_FRAME 2  /* about the least that a frame adds to a sample */
 #define NUMBER_SLACK_BYTES                                                                         \
     32 /* a sample's count and IDs may be longer when it is written for good */
@@ -91,7 +92,9 @@ static size_t try_write(struct trimmer *trimmer, const struct selected_stack *st
     struct encoder *encoder = trimmer->encoder;
     encoder->mark(encoder);
     size_t before = encoder->bytes;
+    encoder->futile_bytes = stack->stack ? before + max_bytes : SIZE_MAX;
     encoder->write(encoder, stack, true);
+    encoder->futile_bytes = SIZE_MAX;
     if (encoder->bytes - before > max_bytes)
         encoder->rewind(encoder);
     return encoder->bytes - before;
@@ -137,7 +140,8 @@ static void write_or_cut(struct trimmer *trimmer, struct selected_stack stack, s
     double share = (double)stack.count / (double)trimmer->unwritten;
     size_t spare_samples = trimmer->limit.samples - MIN(trimmer->limit.samples, trimmer->samples);
     size_t max_bytes = (size_t)(share * (double)spare_bytes(trimmer));
-    if (share * (double)spare_samples >= 1 && max_bytes > pieces * PIECE_FRAMES * BYTES_PER_FRAME &&
+    if (share * (double)spare_samples >= 1 &&
+        max_bytes > SAMPLE_BYTES + pieces * PIECE_FRAMES * BYTES_PER_FRAME &&
         try_write(trimmer, &stack, max_bytes)) {
         trimmer->samples++;
         trimmer->unwritten -= stack.count;

@@ -5,7 +5,8 @@
 #include "aggregate/store/selection.h"
 
 struct encoder {
-    size_t bytes; /* uncompressed, so far */
+    size_t bytes;        /* uncompressed, so far */
+    size_t futile_bytes; /* a write that looks like passing this may just set `bytes` beyond it */
 
     /* These three need the store's lock. `mark` may let go of it for a while. */
     void (*write)(struct encoder *encoder, const struct selected_stack *stack, bool is_trimmed);

@@ -99,7 +99,7 @@ static GBytes *finish(struct encoder *encoder, const GPtrArray *comments G_GNUC_
 struct encoder *folded_encoder_new(const struct selection *selection, bool show_interpreter)
 {
     struct folder *folder = g_new(struct folder, 1);
-    *folder = (struct folder){{0, write_line, mark, rewind_to_mark, finish},
+    *folder = (struct folder){{0, SIZE_MAX, write_line, mark, rewind_to_mark, finish},
                               selection,
                               show_interpreter,
                               g_string_new(NULL),

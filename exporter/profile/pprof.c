@@ -13,6 +13,7 @@ enum numbered { STRINGS, MODULES, FUNCTIONS, FRAMES };
 
 #define MAX_FIELD_BYTES 8192
 #define STAGE_BYTES 65536
+#define TYPICAL_FRAME_BYTES 64 /* with its function and their strings */
 #define HIDDEN_FRAME UINT32_MAX
 
 struct packed_labels {
@@ -204,16 +205,45 @@ static uint8_t *put_timestamp(const struct writer *writer, uint8_t *at, int64_t 
     return put_message(at, SAMPLE_LABEL, &label.base);
 }
 
+/* From a frame to its names is a chain of five cache misses. Taking each step for all of a stack's
+ * new frames at once lets those overlap. */
+static void prefetch_frames(const struct writer *writer, uint32_t *ids, size_t count)
+{
+    const struct catalog *catalog = writer->catalog;
+    for (size_t i = 0; i < count; i++)
+        ids[i] = catalog_frame(catalog, ids[i])->line;
+    for (size_t i = 0; i < count; i++)
+        ids[i] = catalog_line(catalog, ids[i])->function;
+    for (size_t i = 0; i < count; i++) {
+        const struct function *function = catalog_function(catalog, ids[i]);
+        if (writer->numbers[FUNCTIONS].by_id[ids[i]])
+            continue;
+        __builtin_prefetch(&writer->numbers[STRINGS].by_id[function->name]);
+        __builtin_prefetch(catalog_string(catalog, function->name));
+        __builtin_prefetch(catalog_string(catalog, function->system_name));
+    }
+}
+
 static void write_sample(struct encoder *encoder, const struct selected_stack *stack,
                          bool is_trimmed)
 {
     struct writer *writer = (struct writer *)encoder;
     uint32_t frames[MAX_SELECTED_DEPTH];
     size_t depth = selection_frames(writer->selection, stack, is_trimmed, frames);
+    uint32_t *numbers = writer->numbers[FRAMES].by_id;
+    uint32_t new_frames[MAX_SELECTED_DEPTH];
+    size_t new_count = 0;
     for (size_t i = 0; i < depth; i++) {
-        uint32_t number = writer->numbers[FRAMES].by_id[frames[i]];
-        frames[i] = number ? number : write_new_frame(writer, frames[i]);
+        new_frames[new_count] = frames[i];
+        new_count += !numbers[frames[i]];
     }
+    if (encoder->bytes + depth + new_count * TYPICAL_FRAME_BYTES > encoder->futile_bytes) {
+        encoder->bytes = encoder->futile_bytes + 1;
+        return;
+    }
+    prefetch_frames(writer, new_frames, new_count);
+    for (size_t i = 0; i < depth; i++)
+        frames[i] = numbers[frames[i]] ? numbers[frames[i]] : write_new_frame(writer, frames[i]);
     struct packed_labels labels = pack_labels(writer, stack->labels);
 
     uint8_t *sample = open_field(reserve(writer), FIELD_SAMPLE);
@@ -345,7 +375,7 @@ struct encoder *pprof_encoder_new(const struct selection *selection, struct ppro
     const struct catalog *catalog = &selection->store->catalog;
     struct writer *writer = g_new(struct writer, 1);
     *writer = (struct writer){
-        .encoder = {0, write_sample, mark, rewind_to_mark, finish},
+        .encoder = {0, SIZE_MAX, write_sample, mark, rewind_to_mark, finish},
         .selection = selection,
         .catalog = catalog,
         .options = options,

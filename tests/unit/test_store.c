@@ -90,6 +90,16 @@ UNIT_TEST(adjacent_ranges_tile_the_history_as_it_coarsens)
     store_free(store);
 }
 
+UNIT_TEST(counts_too_large_for_one_entry_are_kept)
+{
+    struct store *store = store_new(START_NS, HOUR_NS);
+    for (int64_t second = 0; second < 20; second++)
+        add(store, second, 1, "a", second ? 3000 : 100000);
+    store_maintain(store, START_NS + 1000 * SECOND_NS, STORE_UNLIMITED);
+    assert_int_equal(total_between(store, 0, 20), 100000 + 19 * 3000);
+    store_free(store);
+}
+
 UNIT_TEST(everything_goes_with_the_last_window)
 {
     struct store *store = store_new(START_NS, 10 * SECOND_NS);
@@ -195,6 +205,7 @@ UNIT_TEST(long_text_is_cut_between_characters)
 }
 
 RUN_UNIT_TESTS(cmocka_unit_test(adjacent_ranges_tile_the_history_as_it_coarsens),
+               cmocka_unit_test(counts_too_large_for_one_entry_are_kept),
                cmocka_unit_test(everything_goes_with_the_last_window),
                cmocka_unit_test(a_waiting_request_keeps_its_edge_and_its_history),
                cmocka_unit_test(a_late_sample_goes_to_the_next_reader),
