@@ -1,5 +1,6 @@
 // A few seconds of work for a C++ compiler.
 #include <algorithm>
+#include <array>
 #include <future>
 #include <iostream>
 #include <map>
