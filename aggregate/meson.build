@@ -2,7 +2,6 @@ aggregate_sources = files(
   'aging_table.c',
   'collector.c',
   'intake.c',
-  'kernel/bpf_programs.c',
   'kernel/kallsyms.c',
   'kernel/kernel_names.c',
   'maintenance.c',

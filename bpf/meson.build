@@ -4,11 +4,14 @@ bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
 
 # linux/types.h needs the host's asm/ headers, which the BPF target does not look for.
 multiarch = run_command(cc.cmd_array(), '-dumpmachine', check: true).stdout().strip()
+sysroot = meson.get_external_property('sys_root', '')
+architecture = {'x86_64': 'x86', 'aarch64': 'arm64'}.get(host_machine.cpu_family(), 'other')
 bpf_arguments = [
   '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-ffreestanding',
-  '-Wall', '-Wextra', '-D__TARGET_ARCH_x86',
+  '-Wall', '-Wextra', '-D__TARGET_ARCH_' + architecture,
   '-I' + meson.project_source_root(),
-  '-idirafter', '/usr/include' / multiarch.replace('-pc-', '-'),
+  '--sysroot=' + sysroot,
+  '-idirafter', sysroot + '/usr/include' / multiarch.replace('-pc-', '-'),
 ]
 if get_option('werror')
   bpf_arguments += '-Werror'
@@ -40,6 +43,7 @@ sampler = declare_dependency(
     'sampler',
     'clock.c',
     'cpu_events.c',
+    'loaded_programs.c',
     'sampler.c',
     'sideband.c',
     bpf_skeleton,

@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "bpf/clock.h"
+#include "bpf/loaded_programs.h"
 #include "bpf/perf_event.h"
 
 #define BUFFER_BYTES ((size_t)256 * 1024)
@@ -30,6 +31,14 @@ struct mmap_record {
     uint64_t inode, generation;
     uint32_t protection, flags;
     char path[];
+};
+
+struct symbol_record {
+    struct perf_event_header header;
+    uint64_t address;
+    uint32_t size;
+    uint16_t type, flags;
+    char name[];
 };
 
 struct cpu_buffer {
@@ -81,6 +90,7 @@ int sideband_open_cpu(struct sideband *sideband, unsigned cpu)
         .comm = 1,
         .comm_exec = 1,
         .task = 1,
+        .ksymbol = 1,
         .sample_id_all = 1,
         .sample_type = PERF_SAMPLE_TIME,
         .use_clockid = 1,
@@ -140,6 +150,14 @@ static void read_heads(struct sideband *sideband)
     }
 }
 
+static void note_symbol(const struct symbol_record *symbol)
+{
+    if (symbol->flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER)
+        loaded_programs_remove(symbol->address);
+    else if (symbol->type == PERF_RECORD_KSYMBOL_TYPE_BPF)
+        loaded_programs_add(symbol->address, symbol->size, symbol->name);
+}
+
 static bool decode(const struct perf_event_header *header, struct sideband_event *event)
 {
     const struct task_record *task = (const void *)header;
@@ -172,6 +190,9 @@ static bool decode(const struct perf_event_header *header, struct sideband_event
             .generation = map->generation,
             .path = map->path,
         };
+        break;
+    case PERF_RECORD_KSYMBOL:
+        note_symbol((const void *)header);
         break;
     default:
         break;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "aggregate/sorted_array.h"
+#include "bpf/loaded_programs.h"
 
 /* The kernel's own symbols come sorted, and neighbours start alike. So they are kept in groups, in
  * which each is its distance from the group's first, the length that its name shares with the one
@@ -92,7 +93,9 @@ static void add_line(struct kallsyms *symbols, struct packer *packer, char *line
     if (g_str_has_prefix(name, "__pfx_")) /* padding before a function */
         return;
 
-    if (module) {
+    if (module && g_str_equal(module + 1, BPF_MODULE)) {
+        loaded_programs_add(address, 0, name);
+    } else if (module) {
         struct module_symbol symbol = {address, g_string_chunk_insert(symbols->module_names, name),
                                        g_intern_string(module + 1)};
         g_array_append_val(symbols->module_symbols, symbol);

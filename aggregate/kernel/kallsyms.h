@@ -6,9 +6,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define BPF_MODULE "[bpf]"
+
 struct kallsyms;
 
-/* Takes the kernel tens of milliseconds. */
+/* Takes the kernel tens of milliseconds. The BPF programs that it lists go to loaded_programs.h. */
 struct kallsyms *kallsyms_read(void);
 void kallsyms_free(struct kallsyms *symbols);
 

@@ -1,9 +1,9 @@
 #include "aggregate/kernel/kernel_names.h"
 
 #include "aggregate/binary/elf_file.h"
-#include "aggregate/kernel/bpf_programs.h"
 #include "aggregate/kernel/kallsyms.h"
 #include "bpf/clock.h"
+#include "bpf/loaded_programs.h"
 #include "bpf/rule.h"
 
 /* Modules and BPF programs come and go, so their frames are named afresh every 17 seconds. */
@@ -13,7 +13,6 @@ struct kernel_names {
     GMutex lock;
     struct kallsyms *symbols;
     int64_t checked_ns;
-    struct bpf_programs *programs;
     char build_id[2 * MAX_BUILD_ID_BYTES + 1];
     _Atomic uint64_t text_begin, text_size;
     _Atomic size_t bytes;
@@ -23,7 +22,6 @@ struct kernel_names *kernel_names_new(void)
 {
     struct kernel_names *names = g_new0(struct kernel_names, 1);
     g_mutex_init(&names->lock);
-    names->programs = bpf_programs_new();
     g_autofree char *notes = NULL;
     size_t size = 0;
     if (g_file_get_contents("/sys/kernel/notes", &notes, &size, NULL))
@@ -36,7 +34,6 @@ void kernel_names_free(struct kernel_names *names)
     if (!names)
         return;
     kallsyms_free(names->symbols);
-    bpf_programs_free(names->programs);
     g_mutex_clear(&names->lock);
     g_free(names);
 }
@@ -78,15 +75,14 @@ void kernel_names_load(struct kernel_names *names)
 
 void kernel_frame_name(struct kernel_names *names, uint64_t address, struct frame_name *name)
 {
-    struct kernel_symbol symbol = {0};
     g_mutex_lock(&names->lock);
     if (!is_built_in(names, address))
         refresh_symbols(names);
-    if (!is_built_in(names, address))
-        symbol = (struct kernel_symbol){bpf_programs_find(names->programs, address), "[bpf]"};
-    if (!symbol.name)
-        symbol = kallsyms_find(names->symbols, address);
+    struct kernel_symbol symbol = kallsyms_find(names->symbols, address);
     g_mutex_unlock(&names->lock);
+    char *program = symbol.name ? NULL : loaded_programs_find(address);
+    if (program)
+        symbol = (struct kernel_symbol){program, BPF_MODULE};
 
     name->source = symbol.name ? SOURCE_KALLSYMS : SOURCE_NONE;
     source_lines_add(
