@@ -104,7 +104,7 @@ void stack_builder_name(void *context, size_t index, struct frame_key *key, stru
     switch (origin->kind) {
     case ORIGIN_MARKER:
         name->source = SOURCE_MARKER;
-        name->module.path = "[none]";
+        name->module.path = MARKER_MODULE;
         source_lines_add(&name->lines, (struct source_line){.name = g_strdup(origin->subject)});
         break;
     case ORIGIN_KERNEL:

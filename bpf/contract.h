@@ -56,7 +56,8 @@ struct sampler_shared {
     struct unwind_rule rules[RULE_DICTIONARY_SIZE];
 };
 
-/* The kernel's view of a process: those of its mappings that samples have met, by address. */
+/* The kernel's view of a process: those of its mappings that samples have met, by address. Those
+ * that find no room are spilled into a map of their own, for each page that has been met. */
 #define VIEW_MAPPINGS 64
 #define VIEW_PAGE_SHIFT 12
 #define FILE_ID_ANONYMOUS 0
@@ -74,8 +75,14 @@ struct view_mapping {
 
 struct process_view {
     uint64_t count;
+    uint64_t spill_id; /* new whenever the view starts over; 0 while nothing is spilled */
     struct view_mapping mappings[VIEW_MAPPINGS];
 };
+
+static inline uint64_t view_spill_key(const struct process_view *view, uint64_t address)
+{
+    return hash_mix(view->spill_id, address >> VIEW_PAGE_SHIFT);
+}
 
 /* Counting. A stack's first sample goes through the ring and takes a slot of its CPU; repeats only
  * increment the slot. User space never writes here: it remembers what it has read of each slot, and
@@ -115,12 +122,13 @@ struct record_header {
 
 #define STACK_PAGE_BYTES 4096ULL
 #define MAX_STACK_COPY_BYTES (512 * 1024ULL)
-#define MAX_CHAIN_PAGES 64 /* outside that range, that frame pointers or a signal frame lead to */
+#define MAX_CHAIN_PAGES 64 /* outside that range: of other stacks, or of this one's root end */
 
 struct handover_record {
     struct record_header header;
     uint64_t registers[ARCH_REGISTER_COUNT];
-    uint64_t is_in_call; /* then only the PC, as in struct unwind_cursor, SP and FP are valid */
+    uint32_t is_in_call; /* then only the PC, SP and FP are valid, as in struct unwind_cursor */
+    uint32_t fp_state;
     uint64_t stack_begin, stack_end; /* whole pages */
 };
 
@@ -134,7 +142,8 @@ struct stack_page_record {
 struct exec_record {
     struct record_header header;
     uint64_t time_ns;
-    uint64_t executable_key;
+    uint64_t executable_key; /* one file in one cgroup */
+    uint64_t cgroup_id;
     uint32_t pid;
     uint32_t padding;
 };

@@ -68,7 +68,14 @@ struct css_set {
 };
 
 struct thread_struct {
-    unsigned long fsbase;
+    unsigned long fsbase; /* x86-64 */
+    struct {
+        unsigned long tp_value;
+    } uw; /* arm64 */
+};
+
+struct signal_struct {
+    int nr_threads;
 };
 
 struct task_struct {
@@ -84,6 +91,7 @@ struct task_struct {
     uint64_t self_exec_id;
     char comm[16];
     unsigned long sas_ss_sp, sas_ss_size;
+    struct signal_struct *signal;
     struct css_set *cgroups;
     struct thread_struct thread;
 };

@@ -8,6 +8,26 @@ static __always_inline bool mapping_holds(const struct view_mapping *mapping, ui
     return address - mapping->start < mapping->size;
 }
 
+static __always_inline bool mapping_is_loaded(const struct view_mapping *mapping)
+{
+    uint32_t value = 0;
+    return unwind_read(NULL, mapping->start + (uint64_t)(int64_t)mapping->check_offset, &value,
+                       sizeof value) &&
+           value == mapping->check_value;
+}
+
+static __always_inline bool enter_spilled_mapping(struct scratch *scratch,
+                                                  const struct process_view *view)
+{
+    uint64_t key = view_spill_key(view, scratch->cursor.pc);
+    const struct view_mapping *spilled = view->spill_id ? bpf_map_lookup_elem(&spills, &key) : NULL;
+    if (!spilled)
+        return false;
+    scratch->mapping = *spilled;
+    return mapping_holds(&scratch->mapping, scratch->cursor.pc) &&
+           (!scratch->mapping.check_offset || mapping_is_loaded(&scratch->mapping));
+}
+
 /* Makes the mapping of the cursor's address the current one. */
 __noinline int enter_mapping(void)
 {
@@ -30,15 +50,12 @@ __noinline int enter_mapping(void)
     struct view_mapping *mapping = &scratch->mapping;
     *mapping = view->mappings[index];
     if (!mapping_holds(mapping, scratch->cursor.pc))
-        return 0;
+        return enter_spilled_mapping(scratch, view);
 
     if (!mapping->check_offset || scratch->checked_mappings >> index & 1)
         return 1;
     scratch->checked_mappings |= 1ULL << index;
-    uint32_t value = 0;
-    return unwind_read(NULL, mapping->start + (uint64_t)(int64_t)mapping->check_offset, &value,
-                       sizeof value) &&
-           value == mapping->check_value;
+    return mapping_is_loaded(mapping);
 }
 
 __noinline int find_rule_id(uint64_t file_id, uint64_t file_offset, uint32_t shift)
@@ -63,17 +80,20 @@ __noinline int apply_rule(uint32_t id)
     return (int)unwind_step(&scratch->cursor, &shared.rules[id % RULE_DICTIONARY_SIZE], NULL);
 }
 
-static __always_inline uint32_t current_rule_id(const struct scratch *scratch)
+static __always_inline int take_step(const struct scratch *scratch)
 {
     const struct view_mapping *mapping = &scratch->mapping;
     if (mapping->file_id == FILE_ID_ANONYMOUS)
-        return RULE_ID_ANONYMOUS;
+        return apply_rule(RULE_ID_ANONYMOUS);
     uint64_t file_offset =
         scratch->cursor.pc - mapping->start + ((uint64_t)mapping->file_page << VIEW_PAGE_SHIFT);
     int id = find_rule_id(mapping->file_id, file_offset, RULE_BLOCK_SHIFT);
     if (id == RULE_ID_FINER)
         id = find_rule_id(mapping->file_id, file_offset, RULE_FINE_BLOCK_SHIFT);
-    return (uint32_t)id;
+    int result = apply_rule((uint32_t)id);
+    if (result != UNWIND_NEEDS_HOST)
+        return result;
+    return apply_rule((uint32_t)find_rule_id(mapping->file_id, file_offset, RULE_EXACT_SHIFT));
 }
 
 static __always_inline int end_walk(struct scratch *scratch, enum walk_state state)
@@ -91,12 +111,8 @@ __noinline int restart_here(void)
         return 0;
     struct unwind_cursor *cursor = &scratch->cursor;
     uint8_t failure = cursor->failure;
-    enum unwind_result result = unwind_load_fp(cursor, NULL);
+    unwind_load_fp(cursor, NULL); /* its slot is below the copy; if need be, the host fails on it */
     cursor->failure = failure;
-    if (result != UNWIND_CALLER) {
-        cursor->fp_state = FP_STATE_UNKNOWN;
-        return 0;
-    }
     cursor->registers[ARCH_FP] = cursor->fp;
     cursor->registers[ARCH_SP] = cursor->sp;
     cursor->registers[ARCH_PC] = cursor->pc;
@@ -111,10 +127,10 @@ __noinline int walk_native_frame(void)
     struct sample_record *sample = &scratch->sample;
     struct unwind_cursor *cursor = &scratch->cursor;
 
-    bool is_far =
-        (int64_t)(cursor->sp - cursor->registers[ARCH_SP]) > (int64_t)MAX_STACK_COPY_BYTES / 2;
+    bool is_far = (int64_t)(cursor->sp - cursor->registers[ARCH_SP]) > (int64_t)RESTART_BYTES;
     if (cursor->interrupted || (is_far && restart_here())) {
         scratch->restart_is_in_call = !cursor->interrupted;
+        scratch->restart_fp_state = cursor->fp_state;
         scratch->restart_depth = sample->native_depth;
         scratch->restart_digest = sample->files_digest;
     }
@@ -127,7 +143,7 @@ __noinline int walk_native_frame(void)
     sample->files_digest = hash_mix(sample->files_digest, scratch->mapping.file_id);
     scratch->stack_hash = hash_mix(scratch->stack_hash, cursor->pc);
 
-    switch (apply_rule(current_rule_id(scratch))) {
+    switch (take_step(scratch)) {
     case UNWIND_CALLER:
         return 1;
     case UNWIND_ROOT:

@@ -1,8 +1,9 @@
 /* Finds the sampled thread's own state, whether or not it holds the GIL.
  *
  * CPython keeps it in thread-local storage, whose layout depends on the libc and on how it was
- * linked. But each state also records pthread_self(), which is the thread pointer in glibc and in
- * musl. So the interpreter's list of states is searched for that, and the result is remembered. */
+ * linked. But each state also records pthread_self(), which glibc and musl derive from the thread
+ * pointer. So the interpreter's list of states is searched for that, and the result is remembered.
+ */
 #pragma once
 
 #include "bpf/python_state.bpf.h"
@@ -12,6 +13,19 @@
 /* A hint is checked before it is used, so it needs no key. */
 uint64_t python_thread_hints[PYTHON_THREAD_HINTS] = {};
 
+/* If the pointer of a sole thread is out of date, the thread is still the one that came first. */
+static __always_inline bool is_own_state(const struct python_scratch *python,
+                                         uint64_t thread_pointer)
+{
+    const struct python_layout *layout = &python->target.layout;
+    uint64_t word = 0;
+    if (!read_word(python->thread + layout->thread_id, &word))
+        return false;
+    return arch_is_own_descriptor(word, thread_pointer) ||
+           (arch_thread_pointer_may_lag() &&
+            read_word(python->thread + layout->thread_next, &word) && !word);
+}
+
 /* True if python->thread is this thread's and is running code. Sets `frame` and `cframe`. */
 __noinline int try_thread_state(uint64_t thread_pointer)
 {
@@ -20,7 +34,7 @@ __noinline int try_thread_state(uint64_t thread_pointer)
         return 0;
     const struct python_layout *layout = &python->target.layout;
     uint64_t word = 0;
-    if (!read_word(python->thread + layout->thread_id, &word) || word != thread_pointer ||
+    if (!is_own_state(python, thread_pointer) ||
         !read_word(python->thread + layout->thread_interpreter, &word) ||
         word != python->interpreter)
         return 0;
@@ -76,7 +90,7 @@ __noinline int find_top_frame(void)
     const struct python_layout *layout = &python->target.layout;
     python->frame = python->cframe = 0;
     python->has_idle_state = false;
-    if (!scratch->thread_pointer)
+    if (!scratch->thread_pointer && !arch_thread_pointer_may_lag())
         return end_search(scratch, PYTHON_TLSBASE);
     /* Its page is untouched until the interpreter starts. */
     if (!read_word(python->target.runtime_address + layout->runtime_interpreters,

@@ -4,6 +4,7 @@
 #include "bpf/state.bpf.h"
 
 #define UNKNOWN_STACK_COPY_BYTES (32 * 1024ULL)
+#define ROOT_END_PAGES 32
 #define MAX_PLAUSIBLE_STACK_BYTES (64ULL << 20)
 
 static __always_inline uint64_t ring_fill(void)
@@ -69,10 +70,39 @@ static __always_inline uint64_t live_stack_bytes(const struct scratch *scratch, 
     uint64_t to_initial = scratch->cursor.initial_sp - begin;
     uint64_t to_thread = scratch->thread_pointer - begin;
     uint64_t bytes = to_initial < to_thread ? to_initial : to_thread;
-    if (bytes > MAX_PLAUSIBLE_STACK_BYTES)
-        return UNKNOWN_STACK_COPY_BYTES;
-    return bytes < MAX_STACK_COPY_BYTES ? (bytes | (STACK_PAGE_BYTES - 1)) + 1
-                                        : MAX_STACK_COPY_BYTES;
+    return bytes > MAX_PLAUSIBLE_STACK_BYTES ? UNKNOWN_STACK_COPY_BYTES
+                                             : (bytes | (STACK_PAGE_BYTES - 1)) + 1;
+}
+
+/* Sends pages from outside the hand-over's range, as far as there is room for them. */
+__noinline int send_other_pages(uint64_t address, uint64_t bytes)
+{
+    struct scratch *scratch = this_scratch();
+    if (!scratch)
+        return 0;
+    uint64_t first = address / STACK_PAGE_BYTES;
+    FOR_BOUNDED (i, MAX_CHAIN_PAGES, (address + bytes - 1) / STACK_PAGE_BYTES + 1 - first)
+        if (++scratch->chain.pages > MAX_CHAIN_PAGES ||
+            !send_stack_page((first + i) * STACK_PAGE_BYTES))
+            return 0;
+    return 1;
+}
+
+/* If a Go thread is on its system stack, sends what leads to its goroutine, and that one's stack.
+ */
+__noinline int send_goroutine(void)
+{
+    struct scratch *scratch = this_scratch();
+    if (!scratch)
+        return 0;
+    uint64_t system = scratch->cursor.registers[ARCH_GOROUTINE];
+    struct goroutine_place goroutine;
+    if (!goroutine_find(NULL, system, &goroutine))
+        return 0;
+    send_other_pages(system, sizeof(struct goroutine));
+    send_other_pages(goroutine.thread, GO_CURRENT_OFFSET + 16);
+    send_other_pages(goroutine.address, sizeof(struct goroutine));
+    return send_other_pages(goroutine.sp - 8, goroutine.stack_high - goroutine.sp + 8);
 }
 
 /* Go calls its runtime, C and the vDSO on another stack, and a goroutine's has no known end. But
@@ -115,7 +145,8 @@ __noinline int find_interrupted_stack_step(void)
     if (!unwind_read(NULL, at, &saved, sizeof saved) || saved.base != scratch->signal.base ||
         saved.size != scratch->signal.size)
         return 1;
-    unwind_read(NULL, at + sizeof saved + offsetof(struct arch_signal_context, sp),
+    uint64_t context = at - ARCH_SIGNAL_STACK_OFFSET + ARCH_SIGNAL_CONTEXT_OFFSET;
+    unwind_read(NULL, context + offsetof(struct arch_signal_context, sp),
                 &scratch->signal.interrupted_sp, sizeof(uint64_t));
     return 0;
 }
@@ -139,13 +170,7 @@ __noinline int send_interrupted_stack(void)
     if (!scratch->signal.interrupted_sp)
         return 0;
     uint64_t begin = (scratch->signal.interrupted_sp - ARCH_RED_ZONE) & ~(STACK_PAGE_BYTES - 1);
-    uint64_t pages = live_stack_bytes(scratch, begin) / STACK_PAGE_BYTES;
-    FOR_BOUNDED (i, MAX_CHAIN_PAGES, pages) {
-        scratch->chain.pages++;
-        if (!send_stack_page(begin + i * STACK_PAGE_BYTES))
-            break;
-    }
-    return 0;
+    return send_other_pages(begin, live_stack_bytes(scratch, begin));
 }
 
 __noinline int hand_over(void)
@@ -159,10 +184,15 @@ __noinline int hand_over(void)
         return 0;
     uint64_t address =
         (scratch->cursor.registers[ARCH_SP] - ARCH_RED_ZONE) & ~(STACK_PAGE_BYTES - 1);
-    uint64_t end = address + live_stack_bytes(scratch, address);
+    /* Of a stack that is too large, the leaf end is enough to learn it. With its root end too, it
+     * is whole at once if one frame has the bulk, as in rustc. */
+    uint64_t root = address + live_stack_bytes(scratch, address);
+    bool is_cut = root - address > MAX_STACK_COPY_BYTES;
+    uint64_t end = is_cut ? address + RESTART_BYTES + 2 * STACK_PAGE_BYTES : root;
     handover->header = (struct record_header){RECORD_HANDOVER, sample->header.cpu};
     __builtin_memcpy(handover->registers, scratch->cursor.registers, sizeof handover->registers);
     handover->is_in_call = scratch->restart_is_in_call;
+    handover->fp_state = scratch->restart_fp_state;
     handover->stack_begin = address;
     handover->stack_end = end;
     scratch->chain.copy_begin = address;
@@ -177,7 +207,11 @@ __noinline int hand_over(void)
     sample->copied_until = address;
     scratch->chain.fp = scratch->cursor.registers[ARCH_FP];
     scratch->chain.last_page = scratch->chain.pages = 0;
+    if (is_cut)
+        send_other_pages(root - ROOT_END_PAGES * STACK_PAGE_BYTES,
+                         ROOT_END_PAGES * STACK_PAGE_BYTES);
     send_interrupted_stack();
+    send_goroutine();
     send_frame_pages();
     sample->files_digest = scratch->restart_digest;
     scratch->word_count -= 2 * (sample->native_depth - scratch->restart_depth);

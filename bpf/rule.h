@@ -3,10 +3,12 @@
  * A rule says how to get from a frame to its caller. The distinct rules of a host are few, so they
  * stand once in a dictionary. The table holds lines; a line lists the rules of one aligned block of
  * one file's code. User space writes lines through a shared mapping while BPF reads them. There is
- * no lock or barrier: a line carries a checksum, and a half-written line reads as a miss. */
+ * no lock or barrier: a line carries a checksum, and a half-written line reads as a miss.
+ *
+ * Where a block's line leaves a step to user space, that may add a line for the exact offset. */
 #pragma once
 
-#include <stdint.h>
+#include "bpf/arch.h"
 
 enum rule_kind {
     RULE_HOST,          /* only user space can take this step */
@@ -14,6 +16,8 @@ enum rule_kind {
     RULE_PLT,           /* the same, plus one word from byte cfa_addend of each 16-byte stub on */
     RULE_SWITCH,        /* as RULE_TABLE, but the caller is on another stack */
     RULE_SIGNAL,        /* the caller's registers are in a signal context */
+    RULE_GO_GROWTH,     /* the caller is where the thread's goroutine stopped; else a root */
+    RULE_GO_TO_C,       /* as RULE_TABLE, on the goroutine stack that the top of this one names */
     RULE_ROOT,          /* there is no caller */
     RULE_FRAME_POINTER, /* the code has no rule, for the reason in `failure` */
     RULE_ENTRY,         /* the same, at a program's entry point */
@@ -32,9 +36,9 @@ enum rule_fp_place {
  * if cfa_indirect, the word stored there + cfa_addend. */
 struct unwind_rule {
     int32_t cfa_offset;
+    arch_slot_offset ra_offset; /* from the frame address */
+    arch_slot_offset fp_offset;
     int16_t cfa_addend;
-    int16_t ra_offset; /* from the frame address */
-    int16_t fp_offset;
     uint8_t kind;
     uint8_t cfa_register;
     uint8_t cfa_indirect;
@@ -42,6 +46,12 @@ struct unwind_rule {
     uint8_t fp_place;
     uint8_t failure;
 };
+
+/* Whether the file's tables say nothing of this code, so that `failure` has the reason. */
+static inline bool rule_is_missing(const struct unwind_rule *rule)
+{
+    return rule->failure;
+}
 
 #define RULE_DICTIONARY_SIZE 16384
 
@@ -55,6 +65,7 @@ enum {
 
 #define RULE_BLOCK_SHIFT 9
 #define RULE_FINE_BLOCK_SHIFT 6
+#define RULE_EXACT_SHIFT 0
 #define RULE_LINE_ROWS 28
 #define RULE_LINE_WAYS 4
 #define RULE_ROW_UNUSED UINT32_MAX

@@ -65,7 +65,7 @@ __noinline int begin_user_walk(void)
     struct arch_saved_registers saved;
     const char *kernel_stack = BPF_CORE_READ(task, stack);
     bpf_probe_read_kernel(&saved, sizeof saved, kernel_stack + shared.user_registers_offset);
-    if (!saved.ip && !saved.sp)
+    if (!arch_has_user_state(&saved))
         return 0; /* a worker that the kernel runs inside the process, such as vhost's */
     if (arch_is_32_bit(&saved)) {
         scratch->sample.state = WALK_FAILED;
@@ -136,8 +136,9 @@ int find_user_registers(struct bpf_raw_tracepoint_args *context)
 /* The programs that have been started, and whether each new run is to be announced. */
 DEFINE_MAP(executables, BPF_MAP_TYPE_LRU_HASH, uint64_t, uint8_t, 0);
 
-/* Side-band records wait for the next drain, by when a short job and its files may be gone. So the
- * first run of a program wakes the daemon, and so does every run of those that it asks for. */
+/* Side-band records wait for the next drain, by when a short job, its files and its cgroup may be
+ * gone. So the first run of a program in a cgroup wakes the daemon, and so does every run of those
+ * that it asks for. */
 SEC("raw_tp/sched_process_exec")
 int on_exec(void *context)
 {
@@ -147,6 +148,8 @@ int on_exec(void *context)
     uint64_t key = hash_mix(hash_mix(0, BPF_CORE_READ(inode, i_ino)),
                             (uint64_t)BPF_CORE_READ(inode, i_sb, s_dev) << 32 |
                                 BPF_CORE_READ(inode, i_generation));
+    uint64_t cgroup_id = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
+    key = hash_mix(key, cgroup_id);
     const uint8_t *announce = bpf_map_lookup_elem(&executables, &key);
     if (announce && !*announce)
         return 0;
@@ -154,6 +157,7 @@ int on_exec(void *context)
         .header = {RECORD_EXEC, bpf_get_smp_processor_id()},
         .time_ns = bpf_ktime_get_ns(),
         .executable_key = key,
+        .cgroup_id = cgroup_id,
         .pid = (uint32_t)visible_id((uint64_t)task),
     };
     if (!record.pid || !current_is_target())

@@ -110,6 +110,7 @@ static void size_maps(struct sampler *sampler)
     bpf_map__set_max_entries(skeleton->maps.rule_lines, tables->rule_line_count);
     /* An LRU map hands its free entries to the CPUs 128 at a time. */
     bpf_map__set_max_entries(skeleton->maps.views, (uint32_t)MIN(384 + online * 128, 4096));
+    bpf_map__set_max_entries(skeleton->maps.spills, (uint32_t)(2048 + online * 128));
     bpf_map__set_max_entries(skeleton->maps.executables, (uint32_t)(1024 + online * 128));
     bpf_map__set_max_entries(skeleton->maps.descendants, sampler->options->pids->len ? 16384 : 1);
 
@@ -256,6 +257,12 @@ void sampler_set_view(struct sampler *sampler, uint64_t process_key,
 {
     /* A failure costs only further hand-overs. */
     bpf_map_update_elem(bpf_map__fd(sampler->skeleton->maps.views), &process_key, view, BPF_ANY);
+}
+
+void sampler_set_spill(struct sampler *sampler, uint64_t spill_key,
+                       const struct view_mapping *mapping)
+{
+    bpf_map_update_elem(bpf_map__fd(sampler->skeleton->maps.spills), &spill_key, mapping, BPF_ANY);
 }
 
 void sampler_announce_every_exec(struct sampler *sampler, uint64_t executable_key)

@@ -51,6 +51,8 @@ void sampler_refresh_cgroups(struct sampler *sampler);
 /* Any thread may call the rest. */
 void sampler_set_view(struct sampler *sampler, uint64_t process_key,
                       const struct process_view *view);
+void sampler_set_spill(struct sampler *sampler, uint64_t spill_key,
+                       const struct view_mapping *mapping);
 void sampler_announce_every_exec(struct sampler *sampler, uint64_t executable_key);
 
 /* NULL removes it. False if the map is full. */

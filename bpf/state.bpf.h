@@ -11,6 +11,9 @@
 const volatile struct sampler_settings settings = {};
 struct sampler_shared shared = {};
 
+/* How far above its last restart a walk may get before it makes another. */
+#define RESTART_BYTES (MAX_STACK_COPY_BYTES / 2)
+
 struct scratch {
     uint64_t stack_hash;
     uint64_t word_count;
@@ -23,6 +26,7 @@ struct scratch {
     uint64_t restart_digest;
     uint64_t restart_depth;
     bool restart_is_in_call;
+    uint8_t restart_fp_state;
     struct {
         uint64_t fp, copy_begin, last_page, pages;
     } chain;
@@ -48,6 +52,7 @@ DEFINE_MAP(scratches, BPF_MAP_TYPE_ARRAY, uint32_t, struct scratch, 0);
 DEFINE_MAP(counts, BPF_MAP_TYPE_ARRAY, uint32_t, struct cpu_counts, BPF_F_MMAPABLE);
 DEFINE_MAP(rule_lines, BPF_MAP_TYPE_ARRAY, uint32_t, struct rule_line, BPF_F_MMAPABLE);
 DEFINE_MAP(views, BPF_MAP_TYPE_LRU_HASH, uint64_t, struct process_view, 0);
+DEFINE_MAP(spills, BPF_MAP_TYPE_LRU_HASH, uint64_t, struct view_mapping, 0);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -2,13 +2,9 @@
  * stack, and for the host, where it reads a copy. Whoever includes it defines unwind_read(). */
 #pragma once
 
-#include <stdbool.h>
-
-#include "bpf/arch.h"
 #include "bpf/failure.h"
+#include "bpf/goroutine.h"
 #include "bpf/rule.h"
-
-#define UNWIND_INLINE static inline __attribute__((always_inline))
 
 /* A frame pointer further above the stack pointer than this is taken for ordinary data. */
 #define UNWIND_MAX_FRAME_BYTES (8U << 20)
@@ -30,6 +26,7 @@ struct unwind_cursor {
     uint8_t fp_state;
     bool interrupted; /* stopped by a tick or signal, not in a call: `registers` is valid */
     uint8_t failure;  /* why a step failed; after a good one, what to report if `pc` is unmapped */
+    bool sp_is_bound; /* the true one may be higher; only with a link register */
     uint64_t registers[ARCH_REGISTER_COUNT];
 };
 
@@ -40,8 +37,6 @@ enum unwind_result {
     UNWIND_FAILED,
 };
 
-UNWIND_INLINE bool unwind_read(void *memory, uint64_t address, void *out, uint32_t size);
-
 /* Puts the cursor at the frame that `registers` describes. */
 UNWIND_INLINE void unwind_begin(struct unwind_cursor *cursor)
 {
@@ -50,6 +45,7 @@ UNWIND_INLINE void unwind_begin(struct unwind_cursor *cursor)
     cursor->fp = cursor->registers[ARCH_FP];
     cursor->fp_state = FP_STATE_VALUE;
     cursor->interrupted = true;
+    cursor->sp_is_bound = false;
     cursor->failure = FAILURE_PC_NOT_COVERED;
 }
 
@@ -65,8 +61,10 @@ UNWIND_INLINE enum unwind_result unwind_return(struct unwind_cursor *cursor, uin
     /* Coroutine libraries end their stacks with 0, but so does any junk: it proves no root. */
     if (!address)
         return unwind_fail(cursor, FAILURE_PC_NOT_COVERED);
-    cursor->pc = address - 1;
+    cursor->pc = arch_code_address(address, cursor->initial_sp) - 1;
     cursor->sp = sp;
+    if (ARCH_HAS_LINK_REGISTER)
+        cursor->sp_is_bound = false;
     cursor->interrupted = false;
     cursor->failure = failure_if_unmapped;
     return UNWIND_CALLER;
@@ -84,9 +82,10 @@ UNWIND_INLINE enum unwind_result unwind_load_fp(struct unwind_cursor *cursor, vo
 {
     if (cursor->fp_state == FP_STATE_UNKNOWN)
         return UNWIND_NEEDS_HOST;
-    if (cursor->fp_state == FP_STATE_SLOT &&
-        !unwind_read(memory, cursor->fp, &cursor->fp, sizeof cursor->fp))
+    uint64_t fp = cursor->fp;
+    if (cursor->fp_state == FP_STATE_SLOT && !unwind_read(memory, fp, &fp, sizeof fp))
         return unwind_fail(cursor, FAILURE_PREVIOUS_RBP_ZERO);
+    cursor->fp = fp;
     cursor->fp_state = FP_STATE_VALUE;
     return UNWIND_CALLER;
 }
@@ -120,9 +119,21 @@ UNWIND_INLINE uint8_t unwind_check_cfa(const struct unwind_cursor *cursor, uint6
     return FAILURE_NONE;
 }
 
+/* A frame record may be anywhere in its frame, so a step by it gives no exact stack pointer. But if
+ * the caller has a record too, the frame pointer is at that, and its rule says where that is. */
+UNWIND_INLINE void unwind_settle_sp(struct unwind_cursor *cursor, const struct unwind_rule *rule)
+{
+    uint64_t sp = cursor->fp - (uint64_t)((int64_t)rule->fp_offset + rule->cfa_offset);
+    if (rule->cfa_register == ARCH_SP && rule->fp_place == FP_AT_CFA &&
+        rule->ra_offset == (int64_t)rule->fp_offset + 8 && sp - cursor->sp < UNWIND_MAX_FRAME_BYTES)
+        cursor->sp = sp;
+}
+
 UNWIND_INLINE enum unwind_result unwind_by_table(struct unwind_cursor *cursor,
                                                  const struct unwind_rule *rule, void *memory)
 {
+    if (ARCH_HAS_LINK_REGISTER && cursor->sp_is_bound)
+        unwind_settle_sp(cursor, rule);
     uint64_t cfa = 0;
     enum unwind_result result = unwind_register(cursor, memory, rule->cfa_register, &cfa);
     if (result == UNWIND_CALLER && rule->fp_place == FP_AT_FP)
@@ -179,7 +190,9 @@ unwind_by_frame_pointer(struct unwind_cursor *cursor, const struct unwind_rule *
         return unwind_fail(cursor, FAILURE_RBP_FAILED);
     if (!unwind_read(memory, frame + 8, &address, sizeof address))
         return unwind_fail(cursor, FAILURE_RA_FAILED);
-    return unwind_return(cursor, address, frame + 16, why_no_rule);
+    result = unwind_return(cursor, address, frame + 16, why_no_rule);
+    cursor->sp_is_bound = ARCH_HAS_LINK_REGISTER;
+    return result;
 }
 
 UNWIND_INLINE enum unwind_result unwind_by_signal(struct unwind_cursor *cursor, void *memory)
@@ -188,6 +201,41 @@ UNWIND_INLINE enum unwind_result unwind_by_signal(struct unwind_cursor *cursor, 
     if (!unwind_read(memory, cursor->sp + ARCH_SIGNAL_CONTEXT_OFFSET, &context, sizeof context))
         return unwind_fail(cursor, FAILURE_PREVIOUS_RIP_ZERO);
     arch_registers_from_signal(cursor->registers, &context);
+    unwind_begin(cursor);
+    return UNWIND_CALLER;
+}
+
+/* The function that asked for more stack has no frame yet, and is taken up as if interrupted. */
+UNWIND_INLINE enum unwind_result unwind_to_goroutine(struct unwind_cursor *cursor, void *memory)
+{
+    struct goroutine_place goroutine;
+    if (!goroutine_find(memory, cursor->registers[ARCH_GOROUTINE], &goroutine))
+        return UNWIND_ROOT;
+    cursor->registers[ARCH_RETURN] = goroutine.link;
+    cursor->registers[ARCH_PC] = goroutine.pc - 1;
+    cursor->registers[ARCH_SP] = goroutine.sp;
+    cursor->registers[ARCH_FP] = goroutine.fp;
+    unwind_begin(cursor);
+    return UNWIND_CALLER;
+}
+
+/* arm64's asmcgocall keeps the goroutine and its depth in that stack, which a callback may move; or
+ * no goroutine, and the stack pointer itself. The caller is taken up as if interrupted, so that a
+ * hand-over restarts there. */
+UNWIND_INLINE enum unwind_result unwind_from_c(struct unwind_cursor *cursor,
+                                               const struct unwind_rule *rule, void *memory)
+{
+    uint64_t saved[2];
+    uint64_t top = 0;
+    if (!unwind_read(memory, cursor->sp, saved, sizeof saved) ||
+        (saved[0] && !unwind_read(memory, saved[0] + 8, &top, sizeof top)))
+        return unwind_fail(cursor, FAILURE_UNSUPPORTED_CFA);
+    uint64_t sp = saved[0] ? top - saved[1] : saved[1];
+    if (!unwind_read(memory, sp - 8, saved, sizeof saved))
+        return unwind_fail(cursor, FAILURE_PREVIOUS_RIP_ZERO);
+    cursor->registers[ARCH_FP] = saved[0];
+    cursor->registers[ARCH_PC] = saved[1] - 1;
+    cursor->registers[ARCH_SP] = sp + (uint64_t)(int64_t)rule->cfa_offset;
     unwind_begin(cursor);
     return UNWIND_CALLER;
 }
@@ -205,6 +253,10 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor,
         return unwind_by_frame_pointer(cursor, rule, memory);
     case RULE_SIGNAL:
         return unwind_by_signal(cursor, memory);
+    case RULE_GO_GROWTH:
+        return unwind_to_goroutine(cursor, memory);
+    case RULE_GO_TO_C:
+        return ARCH_HAS_LINK_REGISTER ? unwind_from_c(cursor, rule, memory) : UNWIND_NEEDS_HOST;
     case RULE_ROOT:
         return UNWIND_ROOT;
     default:

@@ -71,12 +71,13 @@ static void print_coverage(const struct code_region *region)
         size_t count = rule_compile(region->binary, at, until, spans, BLOCK_BYTES);
         spans[count].offset = until;
         for (size_t i = 0; i < count; i++)
-            if (spans[i].rule.kind >= RULE_FRAME_POINTER)
+            if (rule_is_missing(&spans[i].rule))
                 without_rules += spans[i + 1].offset - spans[i].offset;
     }
     double percent =
         end > code.offset ? 100.0 * (double)without_rules / (double)(end - code.offset) : 100;
-    inspect_print("  unwinding %.1f%% of its code is covered; the rest needs frame pointers",
+    inspect_print("  unwinding %.1f%% of its code has rules; the rest needs plain instructions or "
+                  "frame pointers",
                   100 - percent);
     if (percent >= NOTABLE_PERCENT && without_rules > BLOCK_BYTES)
         inspect_print("  to do     If stacks end here, build it with -fasynchronous-unwind-tables "
@@ -104,11 +105,14 @@ static void print_rule(const struct unwind_rule *rule)
         [RULE_PLT] = "by the rule for PLT stubs",
         [RULE_SWITCH] = "by rule, on another stack",
         [RULE_SIGNAL] = "from the signal context",
+        [RULE_GO_GROWTH] = "the goroutine whose stack is growing",
+        [RULE_GO_TO_C] = "by rule, on the goroutine's stack",
         [RULE_ROOT] = "none: this is a root",
     };
-    if (rule->kind >= RULE_FRAME_POINTER)
-        inspect_print("  caller    by frame pointer only; without one it fails with %s",
-                      unwind_failure_name(rule->failure));
+    if (rule_is_missing(rule))
+        inspect_print(
+            "  caller    from the instructions or by frame pointer; else it fails with %s",
+            unwind_failure_name(rule->failure));
     else
         inspect_print("  caller    %s", meanings[rule->kind]);
 }

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "aggregate/binary/plt_names.h"
+
 /* The first page holds the layout and the build ID. */
 static uint64_t hash_header(const struct elf_file *file)
 {
@@ -112,12 +114,26 @@ static char *find_symbol(struct binary *binary, uint64_t address, struct functio
     return symbol_table_find(binary->symbols, address, bound);
 }
 
+static char *name_stub(struct binary *binary, struct plt_target target)
+{
+    g_autofree char *symbol =
+        target.resolver
+            ? find_symbol(binary, target.resolver, (struct function_bound){target.resolver, true})
+            : target.symbol;
+    return symbol && *symbol ? g_strconcat(symbol, PLT_SUFFIX, NULL) : NULL;
+}
+
 char *binary_symbol(struct binary *binary, uint64_t offset, uint64_t *function_offset)
 {
     uint64_t address = 0;
     *function_offset = offset;
     if (!elf_file_code_address(binary->elf, offset, &address))
         return NULL;
+    struct plt_target target = plt_target_at(binary->elf, address);
+    if (target.symbol || target.resolver) {
+        *function_offset -= address - target.stub;
+        return name_stub(binary, target);
+    }
     char *symbol = find_symbol(binary, address, (struct function_bound){address, true});
     if (symbol)
         return symbol;

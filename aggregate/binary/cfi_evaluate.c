@@ -204,9 +204,10 @@ bool cfi_apply_row(const struct cfi_row *row, const struct cfi_frame *frame,
     for (unsigned number = 0; number < ARCH_REGISTER_COUNT; number++) {
         const struct cfi_value *rule = &row->registers[number];
         uint64_t value = 0;
+        bool is_kept =
+            ARCH_CALLEE_SAVED >> number & 1 || (ARCH_HAS_LINK_REGISTER && number == ARCH_RETURN);
         bool known = rule->place == CFI_UNCHANGED
-                         ? ARCH_CALLEE_SAVED >> number & 1 &&
-                               frame_register(frame->registers, number, &value)
+                         ? is_kept && frame_register(frame->registers, number, &value)
                          : recover(rule, frame, &cfa, &value);
         if (known)
             frame_register_set(caller, number, value);

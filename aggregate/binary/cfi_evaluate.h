@@ -5,7 +5,7 @@
 #include "aggregate/binary/cfi_program.h"
 
 struct frame_registers {
-    uint32_t known; /* a bit for each */
+    uint64_t known; /* a bit for each */
     uint64_t values[ARCH_REGISTER_COUNT];
 };
 
@@ -38,5 +38,5 @@ static inline void frame_register_set(struct frame_registers *registers, unsigne
                                       uint64_t value)
 {
     registers->values[number] = value;
-    registers->known |= 1U << number;
+    registers->known |= UINT64_C(1) << number;
 }

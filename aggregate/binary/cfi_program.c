@@ -36,7 +36,7 @@ static bool decode_augmentation(const char *letters, struct cursor data, struct 
             cursor_byte(&data);
         else if (*letters == 'S')
             common->is_signal_frame = true;
-        else
+        else if (*letters != 'B' && *letters != 'G') /* arm64's second key; tagged stacks */
             return false;
     }
     return !data.failed;
@@ -208,6 +208,7 @@ static uint64_t execute(struct machine *machine)
     uint64_t advance = 0;
     switch (opcode) {
     case DW_CFA_nop:
+    case DW_CFA_AARCH64_negate_ra_state: /* every return address is stripped, signed or not */
         break;
     case DW_CFA_advance_loc:
         advance = operand;

@@ -24,6 +24,10 @@ struct cfi_table {
     /* or it was built here, because the linker wrote none. */
     GArray *built_index;
 
+    /* In the table of a .debug_frame, which is not loaded, an entry's address is its position. */
+    struct elf_extent debug_section;
+    struct cfi_table *debug_table;
+
     struct elf_window index_window, function_window, common_window;
 };
 
@@ -31,11 +35,12 @@ struct cfi_table {
 static struct cursor read_entry(struct cfi_table *table, struct elf_window *window,
                                 uint64_t address)
 {
-    uint64_t offset = 0;
+    uint64_t offset = table->debug_section.offset + address;
     uint32_t length = 0;
-    const uint8_t *bytes = elf_file_offset_of(table->file, address, &offset)
-                               ? elf_window_read(window, table->file, offset, sizeof length)
-                               : NULL;
+    const uint8_t *bytes =
+        address < table->debug_section.size || elf_file_offset_of(table->file, address, &offset)
+            ? elf_window_read(window, table->file, offset, sizeof length)
+            : NULL;
     if (bytes)
         memcpy(&length, bytes, sizeof length);
     bytes = length && length <= MAX_ENTRY_BYTES
@@ -47,12 +52,14 @@ static struct cursor read_entry(struct cfi_table *table, struct elf_window *wind
 static bool decode_entry(struct cfi_table *table, struct cursor entry, uint64_t address,
                          struct cfi_function *function)
 {
-    uint64_t distance = cursor_unsigned(&entry, 4);
-    if (!distance)
-        return false; /* a CIE */
-    struct cursor body = read_entry(table, &table->common_window, address + 4 - distance);
+    uint64_t common_id = table->debug_section.size ? UINT32_MAX : 0;
+    uint64_t link = cursor_unsigned(&entry, 4);
+    if (link == common_id)
+        return false;
+    struct cursor body =
+        read_entry(table, &table->common_window, common_id ? link : address + 4 - link);
     struct cfi_common common;
-    return cursor_unsigned(&body, 4) == 0 && cfi_decode_common(body, &common) &&
+    return cursor_unsigned(&body, 4) == common_id && cfi_decode_common(body, &common) &&
            cfi_decode_function(entry, address + 8, &common, function);
 }
 
@@ -74,7 +81,7 @@ static void build_index(struct cfi_table *table, uint64_t begin, uint64_t size)
         if (entry.failed)
             break;
         if (decode_entry(table, entry, begin + position, &function) &&
-            function.end > function.begin) {
+            function.end > function.begin && function.begin) { /* 0: the linker dropped it */
             struct index_entry found = {(int32_t)(function.begin - begin), (int32_t)position};
             g_array_append_val(table->built_index, found);
         }
@@ -109,6 +116,18 @@ static void open_header(struct cfi_table *table, const GElf_Phdr *segment)
     table->chunk_keys = g_new0(int32_t, table->count / CHUNK_ENTRIES + 1);
 }
 
+/* Go's own table knows more than its .debug_frame does. */
+static struct cfi_table *open_debug_frame(const struct elf_file *file)
+{
+    const GElf_Shdr *section = elf_file_section(file, ".debug_frame");
+    if (!section || section->sh_flags & SHF_COMPRESSED || elf_file_section(file, ".noptrdata"))
+        return NULL;
+    struct cfi_table *table = g_new(struct cfi_table, 1);
+    *table = (struct cfi_table){.file = file, .debug_section = elf_section_extent(section)};
+    build_index(table, 0, table->debug_section.size);
+    return table;
+}
+
 struct cfi_table *cfi_table_new(const struct elf_file *file)
 {
     struct cfi_table *table = g_new0(struct cfi_table, 1);
@@ -119,10 +138,11 @@ struct cfi_table *cfi_table_new(const struct elf_file *file)
         open_header(table, header);
     else if (section)
         build_index(table, section->sh_addr, section->sh_size);
+    table->debug_table = open_debug_frame(file);
     return table;
 }
 
-void cfi_table_free(struct cfi_table *table)
+static void free_one(struct cfi_table *table)
 {
     if (!table)
         return;
@@ -132,6 +152,12 @@ void cfi_table_free(struct cfi_table *table)
     elf_window_clear(&table->function_window);
     elf_window_clear(&table->common_window);
     g_free(table);
+}
+
+void cfi_table_free(struct cfi_table *table)
+{
+    free_one(table ? table->debug_table : NULL);
+    free_one(table);
 }
 
 static struct index_entry entry_at(struct cfi_table *table, uint32_t position)
@@ -159,8 +185,8 @@ static uint64_t function_at(struct cfi_table *table, uint32_t position)
     return table->base_address + (uint64_t)(int64_t)*key;
 }
 
-enum unwind_failure cfi_table_find(struct cfi_table *table, uint64_t address,
-                                   struct cfi_function *function)
+static enum unwind_failure find_in_one(struct cfi_table *table, uint64_t address,
+                                       struct cfi_function *function)
 {
     function->begin = 0;
     function->end = UINT64_MAX;
@@ -199,6 +225,21 @@ enum unwind_failure cfi_table_find(struct cfi_table *table, uint64_t address,
     return FAILURE_TABLE_NOT_FOUND;
 }
 
+enum unwind_failure cfi_table_find(struct cfi_table *table, uint64_t address,
+                                   struct cfi_function *function)
+{
+    enum unwind_failure failure = find_in_one(table, address, function);
+    if (!failure || !table->debug_table)
+        return failure;
+    uint64_t begin = function->begin;
+    uint64_t end = function->end;
+    if (!find_in_one(table->debug_table, address, function))
+        return FAILURE_NONE;
+    function->begin = MAX(function->begin, begin);
+    function->end = MIN(function->end, end);
+    return failure;
+}
+
 bool cfi_table_following(struct cfi_table *table, const struct cfi_function *function,
                          struct cfi_function *following)
 {
@@ -206,10 +247,15 @@ bool cfi_table_following(struct cfi_table *table, const struct cfi_function *fun
     return decode_entry(table, read_entry(table, &table->function_window, at), at, following);
 }
 
-size_t cfi_table_bytes(const struct cfi_table *table)
+static size_t bytes_of_one(const struct cfi_table *table)
 {
     size_t index = table->built_index ? table->count * sizeof(struct index_entry)
                                       : table->count / CHUNK_ENTRIES * sizeof *table->chunk_keys;
     return sizeof *table + index + table->index_window.capacity + table->function_window.capacity +
            table->common_window.capacity;
+}
+
+size_t cfi_table_bytes(const struct cfi_table *table)
+{
+    return bytes_of_one(table) + (table->debug_table ? bytes_of_one(table->debug_table) : 0);
 }

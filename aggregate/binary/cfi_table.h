@@ -1,5 +1,5 @@
-/* Finds the FDE for an address, reading only the few pages of the file that lead to it.
- * One thread at a time. */
+/* Finds the FDE for an address, reading only the few pages of the file that lead to it. What
+ * .eh_frame lacks is sought in .debug_frame, unless that is compressed. One thread at a time. */
 #pragma once
 
 #include "aggregate/binary/cfi_program.h"

@@ -4,6 +4,8 @@
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
+#include "aggregate/binary/plt_names.h"
+
 struct output {
     GString *text;
     jmp_buf full;
@@ -39,6 +41,10 @@ char *demangle(const char *symbol)
     if (!g_str_has_prefix(symbol, "_Z") && !g_str_has_prefix(symbol, "_R"))
         return NULL;
     struct output output = {.text = g_string_new(NULL)};
-    int demangled = run_demanglers(symbol, &output);
+    bool is_stub = g_str_has_suffix(symbol, PLT_SUFFIX);
+    g_autofree char *bare = g_strndup(symbol, strlen(symbol) - (is_stub ? strlen(PLT_SUFFIX) : 0));
+    int demangled = run_demanglers(bare, &output);
+    if (is_stub && output.text->len + strlen(PLT_SUFFIX) <= MAX_DEMANGLED_BYTES)
+        g_string_append(output.text, PLT_SUFFIX);
     return g_string_free(output.text, !demangled);
 }

@@ -62,15 +62,25 @@ struct symbol_source dynamic_symbols_locate(const struct elf_file *file)
     return source;
 }
 
+static char *read_symbol(const struct elf_file *file, uint32_t index, GElf_Sym *symbol)
+{
+    uint64_t offset = table_at(file, DT_SYMTAB).offset + index * sizeof *symbol;
+    return elf_file_read(file, offset, symbol, sizeof *symbol)
+               ? elf_file_string(file, table_at(file, DT_STRTAB), symbol->st_name)
+               : NULL;
+}
+
+char *dynamic_symbols_name(const struct elf_file *file, uint32_t index)
+{
+    GElf_Sym symbol;
+    return read_symbol(file, index, &symbol);
+}
+
 static bool is_definition_of(const struct elf_file *file, uint32_t index, const char *name,
                              GElf_Sym *symbol)
 {
-    if (!elf_file_read(file, table_at(file, DT_SYMTAB).offset + index * sizeof *symbol, symbol,
-                       sizeof *symbol) ||
-        symbol->st_shndx == SHN_UNDEF)
-        return false;
-    g_autofree char *found = elf_file_string(file, table_at(file, DT_STRTAB), symbol->st_name);
-    return found && g_str_equal(found, name);
+    g_autofree char *found = read_symbol(file, index, symbol);
+    return found && symbol->st_shndx != SHN_UNDEF && g_str_equal(found, name);
 }
 
 static bool find_by_old_hash(const struct elf_file *file, const char *name, GElf_Sym *symbol)

@@ -10,5 +10,8 @@ struct symbol_source {
 /* Empty if the file has none. */
 struct symbol_source dynamic_symbols_locate(const struct elf_file *file);
 
+/* NULL if it cannot be read. The caller frees it. */
+char *dynamic_symbols_name(const struct elf_file *file, uint32_t index);
+
 /* Finds a symbol that the file defines and exports, in a few small reads. */
 bool dynamic_symbols_find(const struct elf_file *file, const char *name, GElf_Sym *symbol);

@@ -1,7 +1,7 @@
 #include "aggregate/binary/go_table.h"
 
 #include "aggregate/binary/cursor.h"
-#include "bpf/arch.h"
+#include "aggregate/binary/machine_code.h"
 #include "bpf/failure.h"
 
 #define MAGIC_1_18 0xfffffff0U
@@ -173,7 +173,7 @@ static const struct go_function *find_function(struct go_table *table, uint64_t 
     return address >= last->begin && address < last->end ? last : NULL;
 }
 
-/* A value table is pairs of varints: the change of the value, zigzag-coded, and for how many bytes
+/* A value table is pairs of varints: the change of the value, zigzag-coded, and for how many units
  * of code it then holds. Returns -1 past its end. */
 static int64_t value_at(struct go_table *table, const struct go_function *function,
                         uint32_t position, uint64_t address, uint64_t *until)
@@ -191,7 +191,7 @@ static int64_t value_at(struct go_table *table, const struct go_function *functi
         if (!change && at > position)
             break;
         value += change & 1 ? ~(int64_t)(change >> 1) : (int64_t)(change >> 1);
-        pc += (uint32_t)cursor_uleb128(&pair);
+        pc += (uint32_t)cursor_uleb128(&pair) * (uint64_t)ARCH_INSTRUCTION_ALIGNMENT;
         if (pair.failed)
             break;
         if (address < pc) {
@@ -203,46 +203,68 @@ static int64_t value_at(struct go_table *table, const struct go_function *functi
     return -1;
 }
 
-/* On the system stack that mcall and morestack switch to, the goroutine is no caller: it may be
- * running elsewhere already. The others that switch keep a frame pointer into the old stack. */
-static enum rule_kind kind_of_switch(const struct go_table *table,
-                                     const struct go_function *function, bool has_frame)
+static bool is_entry_stub(const char *name)
 {
-    g_autofree char *name = elf_file_string(table->file, table->names, function->header.name);
-    static const char *const roots[] = {"runtime.mcall", "runtime.morestack", NULL};
+    return g_str_has_prefix(name, "_rt0_") && !strstr(name, "_lib");
+}
+
+/* On the system stack that mcall switches to, the goroutine is no caller: it may be running
+ * elsewhere already. Most others that switch keep a frame pointer into the old stack. */
+static enum rule_kind kind_of_function(const char *name, uint8_t flags, bool has_frame)
+{
     static const char *const frameless[] = {"runtime.systemstack", "runtime.asmcgocall", NULL};
-    if (name && g_strv_contains(roots, name))
+    if (flags & FLAG_TOP_FRAME || is_entry_stub(name) || g_str_equal(name, "runtime.mcall"))
         return RULE_ROOT;
-    return has_frame || (name && g_strv_contains(frameless, name)) ? RULE_SWITCH : RULE_TABLE;
+    if (!(flags & FLAG_WRITES_SP))
+        return RULE_TABLE;
+    if (g_str_equal(name, "runtime.morestack"))
+        return RULE_GO_GROWTH;
+    if (ARCH_HAS_LINK_REGISTER && has_frame && g_str_equal(name, "runtime.asmcgocall"))
+        return RULE_GO_TO_C;
+    return has_frame || (!ARCH_HAS_LINK_REGISTER && g_strv_contains(frameless, name)) ? RULE_SWITCH
+                                                                                      : RULE_TABLE;
+}
+
+/* The frame pointer points to the saved one, which the return address follows. With a link register
+ * that is at the bottom of the frame, else above it. */
+static struct unwind_rule rule_of_frame(enum rule_kind kind, int32_t size, int32_t injected_bytes)
+{
+    struct unwind_rule rule = rule_of_bare_frame(size + injected_bytes);
+    rule.kind = (uint8_t)kind;
+    if (!size && kind == RULE_TABLE)
+        return rule;
+    int32_t record = ARCH_HAS_LINK_REGISTER ? -rule.cfa_offset - 8 : -16;
+    rule.fp_place = FP_AT_CFA;
+    rule.fp_offset = (arch_slot_offset)record;
+    rule.ra_register = RULE_RA_IN_MEMORY;
+    rule.ra_offset = (arch_slot_offset)(record + 8);
+    if (kind == RULE_SWITCH) {
+        rule.cfa_register = ARCH_FP;
+        rule.cfa_offset = -record;
+    }
+    return rule;
 }
 
 bool go_table_rule(struct go_table *table, uint64_t address, uint64_t *until,
                    struct unwind_rule *rule)
 {
+    /* A signal handler makes up a call to these, and pushes the link register first. */
+    static const char *const injected[] = {"runtime.asyncPreempt", "runtime.sigpanic", NULL};
     const struct go_function *function = table ? find_function(table, address) : NULL;
     if (!function)
         return false;
     int64_t size = value_at(table, function, function->header.frame_sizes, address, until);
-    enum rule_kind kind = function->flags & FLAG_TOP_FRAME ? RULE_ROOT : RULE_TABLE;
-    if (kind == RULE_TABLE && function->flags & FLAG_WRITES_SP)
-        kind = kind_of_switch(table, function, size > 0);
-
-    *rule = (struct unwind_rule){.kind = (uint8_t)kind};
-    if (kind == RULE_ROOT)
-        return true;
-    if (size < 0 || size > INT32_MAX - 8) { /* C code that Go's linker has laid among its own */
+    g_autofree char *found = elf_file_string(table->file, table->names, function->header.name);
+    const char *name = found ? found : "";
+    enum rule_kind kind = kind_of_function(name, function->flags, size > 0);
+    if (kind == RULE_ROOT || kind == RULE_GO_GROWTH)
+        *rule = (struct unwind_rule){.kind = (uint8_t)kind};
+    else if (size < 0 || size > INT32_MAX / 2) /* C code that Go's linker has laid among its own */
         *rule =
             (struct unwind_rule){.kind = RULE_FRAME_POINTER, .failure = FAILURE_TABLE_NOT_FOUND};
-        return true;
-    }
-    rule->cfa_register = kind == RULE_SWITCH ? ARCH_FP : ARCH_SP;
-    rule->cfa_offset = kind == RULE_SWITCH ? 16 : (int32_t)size + 8;
-    rule->ra_register = RULE_RA_IN_MEMORY;
-    rule->ra_offset = -8;
-    if (size || kind == RULE_SWITCH) {
-        rule->fp_place = FP_AT_CFA;
-        rule->fp_offset = -16;
-    }
+    else
+        *rule = rule_of_frame(kind, (int32_t)size,
+                              ARCH_HAS_LINK_REGISTER && g_strv_contains(injected, name) ? 16 : 0);
     return true;
 }
 

@@ -1,297 +1,226 @@
+#include "aggregate/binary/code_path.h"
 #include "aggregate/binary/machine_code.h"
+#include "aggregate/binary/x86_decode.h"
 
-#define MAX_INSTRUCTIONS 96
-#define MAX_INSTRUCTION_BYTES 15
-
-/* Registers as instructions number them. */
-enum { MACHINE_SP = 4, MACHINE_FP = 5 };
+#define STUB_BYTES 16
 
 /* mov $SYS_rt_sigreturn, %rax; syscall */
-static const uint8_t sigreturn_code[] = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
+const struct code_pattern machine_sigreturn = CODE_PATTERN("\x48\xc7\xc0\x0f\0\0\0\x0f\x05");
 
-struct elf_extent machine_code_find_sigreturn(const struct elf_file *file, uint64_t begin,
-                                              uint64_t end)
-{
-    uint8_t code[(1U << RULE_BLOCK_SHIFT) + 2 * sizeof sigreturn_code];
-    begin -= MIN(begin, sizeof sigreturn_code - 1);
-    size_t size = MIN(MIN(end + sizeof sigreturn_code, file->size) - begin, sizeof code);
-    const uint8_t *found = elf_file_read(file, begin, code, size)
-                               ? memmem(code, size, sigreturn_code, sizeof sigreturn_code)
-                               : NULL;
-    if (!found)
-        return (struct elf_extent){0};
-    /* A handler returns to the first byte, and a return address is looked up one byte earlier. */
-    return (struct elf_extent){begin + (uint64_t)(found - code) - 1, sizeof sigreturn_code + 1};
-}
+const struct code_pattern machine_clone_calls[] = {
+    CODE_PATTERN("\xb8\x38\0\0\0\x0f\x05"),           /* glibc: mov $SYS_clone, %eax; syscall */
+    CODE_PATTERN("\xb8\xb3\x01\0\0\x0f\x05"),         /* the same for clone3 */
+    CODE_PATTERN("\x83\xee\x08\x48\x89\x0e\x0f\x05"), /* musl: stores the argument; syscall */
+    {0},
+};
 
-static struct unwind_rule rule_by_sp(int64_t cfa_offset)
-{
-    return (struct unwind_rule){.kind = RULE_TABLE,
-                                .cfa_register = ARCH_SP,
-                                .cfa_offset = (int32_t)cfa_offset,
-                                .ra_register = RULE_RA_IN_MEMORY,
-                                .ra_offset = -8};
-}
+const struct code_pattern machine_thread_starts[] = {
+    CODE_PATTERN("\x31\xed\x5f\x41\xff\xd1"), /* musl: xor %ebp, %ebp; pop %rdi; call *%r9 */
+    {0},
+};
 
 /* In .plt, each stub pushes its number and jumps to the first, which pushes one more word. With
  * indirect branch tracking, the jump through the GOT that comes before that is in .plt.sec. */
-bool machine_code_plt_rule(const struct elf_file *file, uint64_t address, uint64_t *until,
-                           struct unwind_rule *rule)
+struct unwind_rule machine_code_plt_rule(const struct elf_file *file,
+                                         const struct elf_section *section, uint64_t address,
+                                         uint64_t *until)
 {
-    enum { FIRST_PUSH_END = 6, STUB_BYTES = 16, PUSH_END = 11, TRACKED_PUSH_END = 9 };
-    const struct elf_section *section = elf_file_section_at(file, address);
-    if (!section || !elf_section_is_plt(section))
-        return false;
+    enum { FIRST_PUSH_END = 6, PUSH_END = 11, TRACKED_PUSH_END = 9 };
     uint64_t start = section->header.sh_addr;
     *until = start + section->header.sh_size;
-    *rule = rule_by_sp(8);
+    struct unwind_rule rule = rule_of_bare_frame(0);
     if (!g_str_equal(section->name, ".plt"))
-        return true;
+        return rule;
     if (address - start < STUB_BYTES) {
         bool has_pushed = address - start >= FIRST_PUSH_END;
         *until = start + (has_pushed ? STUB_BYTES : FIRST_PUSH_END);
-        *rule = rule_by_sp(has_pushed ? 24 : 16);
-    } else {
-        rule->kind = RULE_PLT;
-        rule->cfa_addend = elf_file_section(file, ".plt.sec") ? TRACKED_PUSH_END : PUSH_END;
+        return rule_of_bare_frame(has_pushed ? 16 : 8);
     }
-    return true;
+    rule.kind = RULE_PLT;
+    rule.cfa_addend = elf_file_section(file, ".plt.sec") ? TRACKED_PUSH_END : PUSH_END;
+    return rule;
 }
 
-/* The state of the stack along the path, in terms of the registers at its start. */
-struct path {
-    uint64_t offset;
-    bool sp_from_fp;
-    int64_t sp;
-    enum { FP_ORIGINAL, FP_FROM_STACK, FP_OVERWRITTEN } fp;
-    bool fp_slot_from_fp;
-    int64_t fp_slot;
-    int64_t pushed_fp_at; /* where this path saved the original; 0: it did not */
-    bool has_tested_ax, has_called;
-    int64_t call_sp;
-};
+enum { INDIRECT = 0xff, INDIRECT_CALL = 2, INDIRECT_JUMP = 4, INDIRECT_PUSH = 6 };
 
-enum effect { GOES_ON, RETURNS, UNKNOWN };
-
-struct operands {
-    unsigned reg; /* a register, or more of the opcode */
-    int rm;       /* -1: memory */
-};
-
-static struct operands read_operands(struct cursor *code, uint8_t rex)
+uint64_t machine_code_plt_slot(const struct elf_file *file, const struct elf_section *section,
+                               uint64_t address, uint64_t *start)
 {
-    uint8_t modrm = cursor_byte(code);
-    unsigned mode = modrm >> 6;
-    unsigned base = modrm & 7U;
-    struct operands operands = {(modrm >> 3 & 7U) | (rex & 4U) << 1, -1};
-    if (mode == 3) {
-        operands.rm = (int)(base | (rex & 1U) << 3);
-        return operands;
-    }
-    if (base == 4)
-        base = cursor_byte(code) & 7U;
-    if (mode == 1)
-        cursor_take(code, 1);
-    else if (mode == 2 || base == 5)
-        cursor_take(code, 4);
-    return operands;
+    uint8_t bytes[STUB_BYTES];
+    size_t size = section->header.sh_entsize == 8 ? 8 : STUB_BYTES;
+    uint64_t into = (address - section->header.sh_addr) / size * size;
+    *start = section->header.sh_addr + into;
+    if (!elf_file_read(file, section->header.sh_offset + into, bytes, size))
+        return 0;
+    struct cursor code = cursor_over(bytes, size);
+    for (struct x86_instruction one; x86_decode(&code, &one);)
+        if (!one.map && one.opcode == INDIRECT && one.reg == INDIRECT_JUMP && one.base == X86_RIP)
+            return *start + size - cursor_left(&code) + (uint64_t)one.displacement;
+    return 0;
 }
 
-static enum effect write_register(struct path *path, int number)
+static unsigned dwarf_number(int number)
 {
-    if (number == MACHINE_FP)
-        path->fp = FP_OVERWRITTEN;
-    return number == MACHINE_SP ? UNKNOWN : GOES_ON;
+    static const uint8_t first_eight[] = {0, 2, 1, 3, ARCH_SP, ARCH_FP, 4, 5};
+    return number < 8 ? first_eight[number] : (unsigned)number;
 }
 
-static enum effect push(struct path *path, int number)
+static struct path_value value_of(const struct code_path *path, int number)
 {
-    path->sp -= 8;
-    if (number == MACHINE_FP && path->fp == FP_ORIGINAL)
-        path->pushed_fp_at = path->sp;
-    return GOES_ON;
+    return number < 0 ? PATH_UNKNOWN : path->registers[dwarf_number(number)];
 }
 
-static enum effect pop(struct path *path, int number)
+static struct path_value address_of(const struct code_path *path, const struct x86_instruction *one)
 {
-    if (number == MACHINE_FP) {
-        bool is_own_push = !path->sp_from_fp && path->sp && path->pushed_fp_at == path->sp;
-        path->fp = is_own_push ? FP_ORIGINAL : FP_FROM_STACK;
-        path->fp_slot = path->sp;
-        path->fp_slot_from_fp = path->sp_from_fp;
-    }
-    path->sp += 8;
-    return number == MACHINE_SP ? UNKNOWN : GOES_ON;
+    return path_add(value_of(path, one->base), one->displacement);
 }
 
-/* Calls are made on a 16-byte boundary. If that does not add up, an earlier one never returns, and
- * the path has run on into the next function. */
-static bool is_aligned(const struct path *path, int64_t sp)
+static enum path_effect set(struct code_path *path, int number, struct path_value value)
 {
-    return !path->has_called || path->sp_from_fp || (sp - path->call_sp) % 16 == 0;
+    if (number >= 0)
+        path_set(path, dwarf_number(number), value);
+    return PATH_GOES_ON;
 }
 
-static enum effect call(struct path *path)
+static enum path_effect push(struct code_path *path, struct path_value value)
 {
-    bool aligned = is_aligned(path, path->sp);
-    path->has_called = true;
-    path->call_sp = path->sp;
-    return aligned ? GOES_ON : UNKNOWN;
+    path_set(path, ARCH_SP, path_add(path->registers[ARCH_SP], -8));
+    path_store(path, path->registers[ARCH_SP], value);
+    return PATH_GOES_ON;
 }
 
-static enum effect leave(struct path *path)
+static struct path_value pop(struct code_path *path)
 {
-    if (path->fp != FP_ORIGINAL)
-        return UNKNOWN;
-    path->sp_from_fp = true;
-    path->sp = 0;
-    return pop(path, MACHINE_FP);
+    struct path_value value = path_load(path, path->registers[ARCH_SP]);
+    path_set(path, ARCH_SP, path_add(path->registers[ARCH_SP], 8));
+    return value;
 }
 
-/* Opcodes 80, 81 and 83: arithmetic with a constant. */
-static enum effect with_constant(struct path *path, struct cursor *code, uint8_t rex, size_t size)
+static enum path_effect leave_function(struct code_path *path, enum path_effect effect)
+{
+    path->registers[ARCH_RETURN] = pop(path);
+    return effect;
+}
+
+static enum path_effect move_out(struct code_path *path, const struct x86_instruction *one)
+{
+    struct path_value value = one->is_wide ? value_of(path, one->reg) : PATH_UNKNOWN;
+    if (one->rm < 0)
+        path_store(path, address_of(path, one), value);
+    return set(path, one->rm, value);
+}
+
+static enum path_effect move_in(struct code_path *path, const struct x86_instruction *one)
+{
+    struct path_value value =
+        one->rm < 0 ? path_load(path, address_of(path, one)) : value_of(path, one->rm);
+    return set(path, one->reg, one->is_wide ? value : PATH_UNKNOWN);
+}
+
+static enum path_effect with_constant(struct code_path *path, const struct x86_instruction *one)
 {
     enum { ADD = 0, SUB = 5, CMP = 7 };
-    struct operands operands = read_operands(code, rex);
-    int64_t constant = cursor_signed(code, size);
-    if (operands.reg == CMP)
-        return GOES_ON;
-    if (operands.rm != MACHINE_SP || !(rex & 8) || (operands.reg != ADD && operands.reg != SUB))
-        return write_register(path, operands.rm);
-    path->sp += operands.reg == ADD ? constant : -constant;
-    return GOES_ON;
+    if (one->reg == CMP)
+        return PATH_GOES_ON;
+    if (!one->is_wide || (one->reg != ADD && one->reg != SUB))
+        return set(path, one->rm, PATH_UNKNOWN);
+    int64_t addend = one->reg == ADD ? one->immediate : -one->immediate;
+    return set(path, one->rm, path_add(value_of(path, one->rm), addend));
 }
 
-/* Opcode FF. A jump through the GOT is a tail call. One through a register may be a switch, unless
- * the register was just tested for a missing weak function, as in crtstuff. */
-static enum effect indirect(struct path *path, struct cursor *code, uint8_t rex)
+/* A jump through the GOT is a tail call. One through a register may be a switch, unless the
+ * register was just tested for a missing weak function, as in crtstuff. */
+static enum path_effect indirect(struct code_path *path, const struct x86_instruction *one)
 {
-    enum { CALL = 2, JUMP = 4, PUSH = 6 };
-    bool through_got = cursor_left(code) && (*code->at & 0xc7) == 0x05;
-    struct operands operands = read_operands(code, rex);
-    if (operands.reg == CALL)
-        return call(path);
-    if (operands.reg == PUSH)
-        return push(path, operands.rm);
-    if (operands.reg == JUMP)
-        return through_got || (operands.rm == 0 && path->has_tested_ax) ? RETURNS : UNKNOWN;
-    return write_register(path, operands.rm);
+    if (one->reg == INDIRECT_CALL)
+        return PATH_CALLS;
+    if (one->reg == INDIRECT_PUSH)
+        return push(path, value_of(path, one->rm));
+    if (one->reg != INDIRECT_JUMP)
+        return one->reg < INDIRECT_CALL ? set(path, one->rm, PATH_UNKNOWN) : PATH_ENDS;
+    bool is_tail_call = one->base == X86_RIP || (one->rm == 0 && path->has_tested_result);
+    return is_tail_call ? leave_function(path, PATH_LEAVES) : PATH_ENDS;
 }
 
-static enum effect two_byte(struct cursor *code, uint8_t rex)
+static enum path_effect go(struct code_path *path, const struct x86_instruction *one,
+                           enum path_effect effect)
 {
-    uint8_t opcode = cursor_byte(code);
-    if (opcode >= 0x80 && opcode <= 0x8f) /* a conditional jump */
-        cursor_take(code, 4);
-    else if (opcode == 0x1e) /* endbr64 */
-        read_operands(code, rex);
-    else if (opcode != 0x05) /* syscall */
-        return UNKNOWN;
-    return GOES_ON;
+    path->target = path->offset + (uint64_t)one->immediate;
+    if (effect == PATH_GOES_ON)
+        path->offset = path->target;
+    return effect;
 }
 
-static enum effect skip(struct cursor *code, size_t size)
+/* Writes by rarer instructions are overlooked: no code finds its stack through their results, and
+ * one that changes the frame pointer restores it by one of these. */
+static enum path_effect execute_one_byte(struct code_path *path, const struct x86_instruction *one)
 {
-    cursor_take(code, size);
-    return GOES_ON;
-}
-
-static enum effect to_memory_or_register(struct path *path, struct cursor *code, uint8_t rex,
-                                         size_t constant_size)
-{
-    int target = read_operands(code, rex).rm;
-    cursor_take(code, constant_size);
-    return write_register(path, target);
-}
-
-/* No-ops are left unknown on purpose: they mostly pad the gap before the next function. */
-static enum effect execute(struct path *path, struct cursor *code)
-{
-    uint8_t opcode = cursor_byte(code);
-    size_t word = 4;
-    for (; opcode == 0x66 || opcode == 0x2e || opcode == 0x64 || (opcode | 1) == 0xf3;
-         opcode = cursor_byte(code))
-        word = opcode == 0x66 ? 2 : word;
-    uint8_t rex = (opcode & 0xf0) == 0x40 ? opcode : 0;
-    opcode = rex ? cursor_byte(code) : opcode;
-    int in_opcode = (opcode & 7) | (rex & 1) << 3;
-
-    switch (opcode) {
+    switch (one->opcode) {
         /* clang-format off */
-    case 0x0f: return two_byte(code, rex);
-    case 0x01: case 0x09: case 0x21: case 0x29: case 0x31: case 0x88: case 0x89: case 0xd1:
-        return to_memory_or_register(path, code, rex, 0);
-    case 0xc1: case 0xc6: return to_memory_or_register(path, code, rex, 1);
-    case 0xc7: return to_memory_or_register(path, code, rex, word);
-    case 0x03: case 0x0b: case 0x23: case 0x2b: case 0x33: case 0x63: case 0x8b: case 0x8d:
-        return write_register(path, (int)read_operands(code, rex).reg);
-    case 0x39: case 0x3b: case 0x84: read_operands(code, rex); return GOES_ON;
-    case 0x85: path->has_tested_ax = read_operands(code, rex).rm == 0; return GOES_ON;
-    case 0x3d: return skip(code, word);
-    case 0x50 ... 0x57: return push(path, in_opcode);
-    case 0x58 ... 0x5f: return pop(path, in_opcode);
-    case 0x68: skip(code, word); return push(path, -1);
-    case 0x70 ... 0x7f: return skip(code, 1); /* either way leads to a return */
-    case 0x80: case 0x83: return with_constant(path, code, rex, 1);
-    case 0x81: return with_constant(path, code, rex, word);
-    case 0xb8 ... 0xbf: skip(code, rex & 8 ? 8 : word); return write_register(path, in_opcode);
-    case 0xc3: return RETURNS;
-    case 0xc9: return leave(path);
-    case 0xe8: skip(code, 4); return call(path);
-    case 0xe9: case 0xeb:
-        path->offset += (uint64_t)cursor_signed(code, opcode == 0xeb ? 1 : 4);
-        return GOES_ON;
-    case 0xff: return indirect(path, code, rex);
-    default: return UNKNOWN;
+    case 0x01: case 0x09: case 0x21: case 0x29: case 0x31: case 0xc1: case 0xc7: case 0xd1:
+        return set(path, one->rm, PATH_UNKNOWN);
+    case 0x03: case 0x0b: case 0x23: case 0x2b: case 0x33: case 0x63:
+        return set(path, one->reg, PATH_UNKNOWN);
+    case 0x50 ... 0x57: return push(path, value_of(path, one->in_opcode));
+    case 0x58 ... 0x5f: return set(path, one->in_opcode, pop(path));
+    case 0x68: case 0x6a: case 0x9c: return push(path, PATH_UNKNOWN);
+    case 0x8f: case 0x9d: return set(path, one->rm, pop(path));
+    case 0x70 ... 0x7f: case 0xe0 ... 0xe3: return go(path, one, PATH_BRANCHES);
+    case 0x81: case 0x83: return with_constant(path, one);
+    case 0x85: path->has_tested_result = one->rm == 0; return PATH_GOES_ON;
+    case 0x87: set(path, one->rm, PATH_UNKNOWN); return set(path, one->reg, PATH_UNKNOWN);
+    case 0x89: return move_out(path, one);
+    case 0x8b: return move_in(path, one);
+    case 0x8d: return set(path, one->reg, one->is_wide ? address_of(path, one) : PATH_UNKNOWN);
+    case 0xb8 ... 0xbf: return set(path, one->in_opcode, PATH_UNKNOWN);
+    case 0xc3: return leave_function(path, PATH_RETURNS);
+    case 0xc9:
+        path_set(path, ARCH_SP, path->registers[ARCH_FP]);
+        path_set(path, ARCH_FP, pop(path));
+        return PATH_GOES_ON;
+    case 0xe8: return go(path, one, PATH_CALLS);
+    case 0xe9: case 0xeb: return go(path, one, PATH_GOES_ON);
+    case INDIRECT: return indirect(path, one);
+    default: return PATH_GOES_ON;
         /* clang-format on */
     }
 }
 
-/* glibc gives the end of clone no rule, since parent and child both run it. */
-static bool is_new_thread(const struct elf_file *file, uint64_t offset, const uint64_t *registers)
+enum path_effect machine_execute(struct code_path *path, struct cursor code)
 {
-    static const uint8_t syscall_then_test[] = {0x0f, 0x05, 0x48, 0x85, 0xc0};
-    uint8_t code[sizeof syscall_then_test];
-    return registers && !registers[ARCH_AX] && elf_file_read(file, offset - 2, code, sizeof code) &&
-           !memcmp(code, syscall_then_test, sizeof code);
+    struct x86_instruction one;
+    if (!x86_decode(&code, &one))
+        return PATH_ENDS;
+    path->offset += PATH_INSTRUCTION_BYTES - cursor_left(&code);
+    if (one.is_vector)
+        return PATH_GOES_ON;
+    if (!one.map)
+        return execute_one_byte(path, &one);
+    return one.map == 1 && one.opcode >> 4 == 8 ? go(path, &one, PATH_BRANCHES) : PATH_GOES_ON;
 }
 
-static bool rule_at_return(const struct path *path, struct unwind_rule *rule)
+static bool ends_flow_or_pads(const struct x86_instruction *one)
 {
-    int64_t cfa_offset = path->sp + 8;
-    *rule = rule_by_sp(cfa_offset);
-    rule->cfa_register = path->sp_from_fp ? ARCH_FP : ARCH_SP;
-    rule->fp_place = path->fp == FP_ORIGINAL ? FP_UNCHANGED : FP_ELSEWHERE;
-    if (path->fp == FP_FROM_STACK && path->fp_slot_from_fp == path->sp_from_fp) {
-        rule->fp_place = FP_AT_CFA;
-        rule->fp_offset = (int16_t)(path->fp_slot - cfa_offset);
-    }
-    return is_aligned(path, cfa_offset) && path->sp >= 0 && cfa_offset <= INT16_MAX;
+    if (one->map)
+        return one->map == 1 && one->opcode == 0x1f;
+    if (one->opcode == INDIRECT)
+        return one->reg == INDIRECT_JUMP;
+    return one->opcode == 0x90 || one->opcode == 0xc3 || one->opcode == 0xe8 ||
+           one->opcode == 0xe9 || one->opcode == 0xeb;
 }
 
-bool machine_code_derive_rule(const struct elf_file *file, uint64_t offset,
-                              const uint64_t *registers, struct unwind_rule *rule)
+/* Instructions cannot be read backwards, so this tries each length. A prologue is not cut short by
+ * it: pushes do not end like these. */
+bool machine_may_start_function(const uint8_t *at)
 {
-    struct elf_extent trampoline = machine_code_find_sigreturn(file, offset, offset + 1);
-    if (offset > trampoline.offset && offset - trampoline.offset < trampoline.size) {
-        *rule = (struct unwind_rule){.kind = RULE_SIGNAL};
-        return true;
+    enum { LONGEST_PADDING = 8, BREAKPOINT = 0xcc, MOVE = 0x89 };
+    if (at[-2] == MOVE) /* to %rbx, it ends like a return */
+        return false;
+    for (size_t size = 1; size <= LONGEST_PADDING; size++) {
+        struct cursor code = cursor_over(at - size, size);
+        struct x86_instruction one;
+        if (x86_decode(&code, &one) && !cursor_left(&code) && ends_flow_or_pads(&one))
+            return true;
     }
-    if (is_new_thread(file, offset, registers)) {
-        *rule = (struct unwind_rule){.kind = RULE_ROOT};
-        return true;
-    }
-
-    struct elf_window window = {0};
-    struct path path = {.offset = offset, .has_called = !registers};
-    enum effect effect = GOES_ON;
-    for (unsigned i = 0; i < MAX_INSTRUCTIONS && effect == GOES_ON; i++) {
-        const uint8_t *bytes = elf_window_read(&window, file, path.offset, MAX_INSTRUCTION_BYTES);
-        struct cursor code = cursor_over(bytes, bytes ? MAX_INSTRUCTION_BYTES : 0);
-        effect = execute(&path, &code);
-        effect = code.failed ? UNKNOWN : effect;
-        path.offset += MAX_INSTRUCTION_BYTES - cursor_left(&code);
-    }
-    elf_window_clear(&window);
-    return effect == RETURNS && rule_at_return(&path, rule);
+    return at[-1] == BREAKPOINT;
 }

@@ -5,11 +5,10 @@
 #include "aggregate/binary/machine_code.h"
 
 /* In a file that has rules, a stretch without any that is no longer than this holds stubs: _init,
- * crtstuff's functions, the tail of clone. They keep no frame pointer, so user space reads their
- * instructions instead. */
+ * crtstuff's functions, the tail of clone, or padding. It does not count as missing. */
 #define MAX_STUB_BYTES 512
 
-/* But the entry stub is under every sample, so BPF must know it. */
+/* The entry stub never returns, and is known by where its frame is. */
 #define ENTRY_STUB_BYTES 48
 
 static const struct unwind_rule host_rule = {.kind = RULE_HOST};
@@ -17,6 +16,11 @@ static const struct unwind_rule host_rule = {.kind = RULE_HOST};
 static bool fits(int64_t value, unsigned bits)
 {
     return sign_extend((uint64_t)value, bits) == value;
+}
+
+static bool fits_slot(int64_t offset)
+{
+    return fits(offset, 8 * sizeof(arch_slot_offset));
 }
 
 static bool take_register_offset(struct cursor *code, uint8_t *number, int64_t *offset)
@@ -30,15 +34,8 @@ static bool take_register_offset(struct cursor *code, uint8_t *number, int64_t *
 static bool take_plt_term(struct cursor code, struct unwind_rule *rule)
 {
     enum { THRESHOLD = 4 };
-    uint8_t term[] = {DW_OP_breg0 + ARCH_PC,
-                      0,
-                      DW_OP_lit15,
-                      DW_OP_and,
-                      [THRESHOLD] = 0,
-                      DW_OP_ge,
-                      DW_OP_lit3,
-                      DW_OP_shl,
-                      DW_OP_plus};
+    uint8_t term[] = {DW_OP_breg16, 0,          DW_OP_lit15, DW_OP_and, [THRESHOLD] = 0,
+                      DW_OP_ge,     DW_OP_lit3, DW_OP_shl,   DW_OP_plus};
     if (cursor_left(&code) != sizeof term)
         return false;
     term[THRESHOLD] = code.at[THRESHOLD];
@@ -80,11 +77,16 @@ static bool compile_cfa(const struct cfi_value *cfa, struct unwind_rule *rule)
     return fits(offset, 32);
 }
 
-static bool compile_return_address(const struct cfi_value *value, struct unwind_rule *rule)
+static bool compile_return_address(const struct cfi_value *value, uint64_t column,
+                                   struct unwind_rule *rule)
 {
-    if (value->place == CFI_AT_CFA && fits(value->offset, 16)) {
+    if (value->place == CFI_UNCHANGED) {
+        rule->ra_register = (uint8_t)column;
+        return column < ARCH_PC;
+    }
+    if (value->place == CFI_AT_CFA && fits_slot(value->offset)) {
         rule->ra_register = RULE_RA_IN_MEMORY;
-        rule->ra_offset = (int16_t)value->offset;
+        rule->ra_offset = (arch_slot_offset)value->offset;
         return true;
     }
     rule->ra_register = value->source_register;
@@ -104,9 +106,9 @@ static void compile_frame_pointer(const struct cfi_value *value, struct unwind_r
         if (take_register_offset(&code, &base, &offset) && base == ARCH_FP && !cursor_left(&code))
             place = FP_AT_FP;
     }
-    rule->fp_place = (uint8_t)(fits(offset, 16) ? place : FP_ELSEWHERE);
+    rule->fp_place = (uint8_t)(fits_slot(offset) ? place : FP_ELSEWHERE);
     if (rule->fp_place != FP_ELSEWHERE)
-        rule->fp_offset = (int16_t)offset;
+        rule->fp_offset = (arch_slot_offset)offset;
 }
 
 static bool reads_signal_context(const struct unwind_rule *rule)
@@ -130,7 +132,7 @@ struct unwind_rule rule_from_row(const struct cfi_row *row, const struct cfi_com
     /* longjmp and setcontext give the stack pointer a rule of its own. */
     const struct cfi_value *sp = &row->registers[ARCH_SP];
     bool sp_is_cfa = sp->place == CFI_UNCHANGED || (sp->place == CFI_IS_CFA && !sp->offset);
-    if (!sp_is_cfa || !compile_return_address(return_address, &rule))
+    if (!sp_is_cfa || !compile_return_address(return_address, common->return_column, &rule))
         return host_rule;
     compile_frame_pointer(&row->registers[ARCH_FP], &rule);
     return rule;
@@ -177,9 +179,9 @@ static bool cover_row(void *context, const struct cfi_row *row)
     return is_unfinished(job);
 }
 
-static struct unwind_rule frame_pointer_rule(enum unwind_failure why)
+static struct unwind_rule missing_rule(enum rule_kind kind, enum unwind_failure why)
 {
-    return (struct unwind_rule){.kind = RULE_FRAME_POINTER, .failure = why};
+    return (struct unwind_rule){.kind = (uint8_t)kind, .failure = why};
 }
 
 static void cover_gap(struct compilation *job, const GElf_Phdr *segment,
@@ -187,15 +189,17 @@ static void cover_gap(struct compilation *job, const GElf_Phdr *segment,
 {
     uint64_t address = job->next - job->address_to_offset;
     uint64_t end = gap->end;
+    const struct elf_section *section = elf_file_section_at(job->file, address);
+    bool is_plt = section && elf_section_is_plt(section);
     struct unwind_rule stub;
-    if (go_table_rule(job->go, address, &end, &stub) ||
-        machine_code_plt_rule(job->file, address, &end, &stub)) {
+    if (is_plt)
+        stub = machine_code_plt_rule(job->file, section, address, &end);
+    if (is_plt || go_table_rule(job->go, address, &end, &stub)) {
         cover(job, offset_until(job, MIN(end, gap->end)), stub);
         return;
     }
     end = MIN(end, go_table_start_after(job->go, address));
     /* A gap can reach from _fini into the PLT. Stubs are aligned to 16 bytes. */
-    const struct elf_section *section = elf_file_section_at(job->file, address);
     if (job->file->sections->len)
         end = MIN(end,
                   section ? section->header.sh_addr + section->header.sh_size : (address | 15) + 1);
@@ -205,22 +209,13 @@ static void cover_gap(struct compilation *job, const GElf_Phdr *segment,
     uint64_t entry = job->file->entry;
     if (entry && address - entry < ENTRY_STUB_BYTES) {
         cover(job, MIN(offset_until(job, entry + ENTRY_STUB_BYTES), until),
-              (struct unwind_rule){.kind = RULE_ENTRY, .failure = why});
+              missing_rule(RULE_ENTRY, why));
         return;
     }
     if (entry > address)
         until = MIN(until, offset_until(job, entry));
-    if (why == FAILURE_TABLE_NOT_FOUND && size <= MAX_STUB_BYTES) {
-        cover(job, until, host_rule);
-        return;
-    }
-    struct elf_extent trampoline = machine_code_find_sigreturn(job->file, job->next, until);
-    if (trampoline.size) {
-        cover(job, MIN(trampoline.offset, until), frame_pointer_rule(why));
-        cover(job, MIN(trampoline.offset + trampoline.size, until),
-              (struct unwind_rule){.kind = RULE_SIGNAL});
-    }
-    cover(job, until, frame_pointer_rule(why));
+    bool is_stub = why == FAILURE_TABLE_NOT_FOUND && size <= MAX_STUB_BYTES;
+    cover(job, until, is_stub ? host_rule : missing_rule(RULE_HOST, why));
 }
 
 static void cover_segment(struct compilation *job, const GElf_Phdr *segment)
@@ -239,7 +234,7 @@ static void cover_segment(struct compilation *job, const GElf_Phdr *segment)
         if (failure)
             cover_gap(job, segment, &function, failure);
         if (job->next == before) /* addresses that wrap around */
-            cover(job, job->end, frame_pointer_rule(FAILURE_NULL_UNWIND_TABLE));
+            cover(job, job->end, missing_rule(RULE_FRAME_POINTER, FAILURE_NULL_UNWIND_TABLE));
     }
     job->common = NULL;
     job->end = end;
@@ -260,7 +255,7 @@ size_t rule_compile(struct binary *binary, uint64_t begin, uint64_t end, struct 
         if (segment)
             cover_segment(&job, segment);
         else
-            cover(&job, job.next + 1, frame_pointer_rule(FAILURE_CHUNK_NOT_FOUND));
+            cover(&job, job.next + 1, missing_rule(RULE_FRAME_POINTER, FAILURE_CHUNK_NOT_FOUND));
     }
     return job.count;
 }

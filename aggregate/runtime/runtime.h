@@ -42,7 +42,8 @@ struct runtime_type {
     void *(*create)(struct sampler *sampler, struct counters *counters);
     void (*destroy)(void *state);
 
-    /* NULL if the file is not this runtime's. A runtime of anonymous code has no such function. */
+    /* NULL if the file is not this runtime's. The runtime that has no such function gets the code
+     * that is in no file. Of several on one stack, the first in RUNTIMES reads it. */
     struct runtime_file *(*recognise)(const struct elf_file *file);
 
     /* Tells BPF of a live process. Returns a new attachment, or NULL if there is nothing to keep.

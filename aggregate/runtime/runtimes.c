@@ -35,10 +35,9 @@ void runtimes_free(struct runtimes *runtimes)
     g_free(runtimes);
 }
 
-static enum runtime_id recognise(struct binary *binary)
+/* NULL if another worker hangs on the file, so that it cannot be told yet. */
+static const struct runtime_file *recognise(struct binary *binary)
 {
-    if (!binary)
-        return RUNTIME_NATIVE;
     if (!binary->runtime_file && binary_lock(binary)) {
         struct runtime_file *file = binary->runtime_file;
         FOR_EACH_RUNTIME (id)
@@ -46,7 +45,23 @@ static enum runtime_id recognise(struct binary *binary)
         binary->runtime_file = file ? file : g_new0(struct runtime_file, 1);
         binary_unlock(binary);
     }
-    return binary->runtime_file ? binary->runtime_file->runtime : RUNTIME_NATIVE;
+    return binary->runtime_file;
+}
+
+static bool has_code_of(const struct code_region *region, enum runtime_id id)
+{
+    if (!types[id]->recognise)
+        return !region->mapping->file;
+    const struct runtime_file *file = region->binary ? recognise(region->binary) : NULL;
+    return file && file->runtime == id;
+}
+
+static const struct code_region *find_region(const struct native_stack *native, enum runtime_id id)
+{
+    for (size_t i = 0; i < native->region_count; i++)
+        if (has_code_of(&native->regions[i], id))
+            return &native->regions[i];
+    return NULL;
 }
 
 static void attach(struct runtimes *runtimes, enum runtime_id id,
@@ -70,10 +85,10 @@ static void attach(struct runtimes *runtimes, enum runtime_id id,
 bool runtimes_inspect(struct runtimes *runtimes, const struct process_memory *memory,
                       const struct code_region *region)
 {
-    enum runtime_id id = recognise(region->binary);
-    if (id != RUNTIME_NATIVE)
-        attach(runtimes, id, memory, region);
-    return id != RUNTIME_NATIVE;
+    const struct runtime_file *file = recognise(region->binary);
+    if (file && file->runtime != RUNTIME_NATIVE)
+        attach(runtimes, file->runtime, memory, region);
+    return !file || file->runtime != RUNTIME_NATIVE;
 }
 
 void runtimes_take_record(struct runtimes *runtimes, const struct record_header *record,
@@ -88,25 +103,19 @@ void runtimes_read_stack(struct runtimes *runtimes, struct runtime_sample sample
 {
     memset(stack, 0, offsetof(struct runtime_stack, is_interpreter));
     const struct native_stack *native = sample.native;
-    enum runtime_id id = sample.record->runtime;
-    for (size_t i = 0; i < native->region_count && !sample.region; i++) {
-        enum runtime_id found = recognise(native->regions[i].binary);
-        if (found == RUNTIME_NATIVE || (id != RUNTIME_NATIVE && found != id))
+    enum runtime_id walked = sample.record->runtime;
+    FOR_EACH_RUNTIME (id) {
+        if (walked != RUNTIME_NATIVE && id != walked)
             continue;
-        id = found;
-        sample.region = &native->regions[i];
-        if (!native->memory->process->runtimes[id])
+        sample.region = find_region(native, id);
+        if (!sample.region && id != walked)
+            continue;
+        if (sample.region && !native->memory->process->runtimes[id])
             attach(runtimes, id, native->memory, sample.region);
-    }
-    for (size_t i = 0; i < native->region_count && id == RUNTIME_NATIVE; i++) {
-        if (native->regions[i].mapping->file)
-            continue;
-        id = RUNTIME_JIT;
-        attach(runtimes, id, native->memory, &native->regions[i]);
-    }
-    stack->type = types[id];
-    if (stack->type)
+        stack->type = types[id];
         stack->type->read_stack(runtimes->states[id], &sample, stack);
+        return;
+    }
 }
 
 size_t runtimes_sweep(struct runtimes *runtimes)

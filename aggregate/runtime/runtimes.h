@@ -10,7 +10,8 @@ struct runtimes *runtimes_new(struct sampler *sampler, struct counters *counters
 /* Every process must have been released. */
 void runtimes_free(struct runtimes *runtimes);
 
-/* True if the region's file holds a runtime; the process is then attached to it. Reads. */
+/* Attaches the process to the runtime in the region's file. False if that surely has none. Reads.
+ */
 bool runtimes_inspect(struct runtimes *runtimes, const struct process_memory *memory,
                       const struct code_region *region);
 

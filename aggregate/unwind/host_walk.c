@@ -1,5 +1,6 @@
 #include "aggregate/unwind/host_walk.h"
 
+#include "aggregate/binary/cfi_evaluate.h"
 #include "aggregate/binary/machine_code.h"
 #include "aggregate/binary/rule_compile.h"
 #include "bpf/unwind_step.h"
@@ -54,13 +55,21 @@ static struct full_step apply_full_row(struct walk *walk, const struct placed_fr
     return step;
 }
 
+/* A caller's own return address is not the one that its link register has now. */
+static void enter_caller(struct walk *walk, struct frame_registers caller, uint64_t address)
+{
+    walk->full = caller;
+    walk->full.known &= ~(UINT64_C(1) << ARCH_RETURN);
+    frame_register_set(&walk->full, ARCH_PC, address);
+    walk->full_index++;
+}
+
 static void recover_registers(struct walk *walk)
 {
-    for (; walk->full_index + 1 < walk->stack->depth; walk->full_index++) {
+    while (walk->full_index + 1 < walk->stack->depth) {
         const struct placed_frame *frame = &walk->stack->frames[walk->full_index];
-        walk->full = apply_full_row(walk, frame).caller;
+        enter_caller(walk, apply_full_row(walk, frame).caller, frame[1].pc + 1);
         frame_register_set(&walk->full, ARCH_SP, frame[1].sp);
-        frame_register_set(&walk->full, ARCH_PC, frame[1].pc + 1);
     }
     if (unwind_load_fp(&walk->cursor, walk) == UNWIND_CALLER)
         frame_register_set(&walk->full, ARCH_FP, walk->cursor.fp);
@@ -78,38 +87,69 @@ static enum unwind_result finish_full_step(struct walk *walk, const struct full_
     if (failure)
         return unwind_fail(cursor, failure);
 
-    walk->full = step->caller;
-    frame_register_set(&walk->full, ARCH_PC, address);
-    walk->full_index++;
+    enter_caller(walk, step->caller, address);
     cursor->fp_state =
         frame_register(&step->caller, ARCH_FP, &cursor->fp) ? FP_STATE_VALUE : FP_STATE_UNKNOWN;
     return unwind_return(cursor, address + step->is_signal_frame, sp, FAILURE_MAPPING_NOT_FOUND);
 }
 
+static bool is_return_site(const struct process_memory *memory, uint64_t pc)
+{
+    struct code_region region = {process_memory_find(memory, pc), NULL};
+    if (!region.mapping)
+        return false;
+    region.binary = mapping_binary(region.mapping, &memory->process->lineage);
+    uint64_t offset = frame_file_offset(&(struct placed_frame){pc + 1, 0, &region});
+    bool is_site = !region.binary || machine_code_is_return_site(region.binary->elf, offset);
+    binary_unref(region.binary);
+    return is_site;
+}
+
+/* Replaces `rule` by the one that the instructions give, if that leads to a call on this stack.
+ * False if the outcome holds for this frame only. */
+static bool read_instructions(struct walk *walk, const struct placed_frame *frame,
+                              struct unwind_rule *rule)
+{
+    struct unwind_cursor trial = walk->cursor;
+    const struct elf_file *file = frame->region->binary->elf;
+    uint64_t offset = frame_file_offset(frame) + !trial.interrupted;
+    bool follows_clone = trial.interrupted && machine_code_follows_clone(file, offset);
+    struct unwind_rule derived = {.kind = RULE_ROOT};
+    bool is_new_thread = follows_clone && !trial.registers[ARCH_RESULT];
+    if (unwind_at_entry(&trial, false) ||
+        !(is_new_thread || machine_code_derive_rule(file, offset, !trial.interrupted, &derived)))
+        return !follows_clone;
+    enum unwind_result result = unwind_step(&trial, &derived, walk);
+    bool is_proven = derived.kind != RULE_TABLE ||
+                     (result == UNWIND_CALLER && is_return_site(walk->stack->memory, trial.pc));
+    if (is_proven)
+        *rule = derived;
+    return !follows_clone && (is_proven || result == UNWIND_CALLER);
+}
+
 /* The rule for code that the table leaves to the host, as far as one can be given. */
-static struct unwind_rule exact_rule(struct walk *walk, const struct placed_frame *frame)
+static struct unwind_rule exact_rule(struct walk *walk, const struct placed_frame *frame,
+                                     struct rule_cache *rules)
 {
     struct binary *binary = frame->region->binary;
     struct unwind_rule rule = {.kind = RULE_FRAME_POINTER, .failure = FAILURE_FILE_UNREADABLE};
     if (!binary || !binary_lock(binary))
         return rule;
-    const struct unwind_cursor *cursor = &walk->cursor;
     uint64_t offset = frame_file_offset(frame);
     struct cfi_function function;
     struct cfi_row row;
-    struct unwind_rule derived;
     rule.failure = binary_row_at(binary, offset, &function, &row);
     uint64_t address = 0;
     uint64_t until = 0;
     elf_file_code_address(binary->elf, offset, &address);
-    if (!rule.failure)
+    bool is_stated = !rule.failure;
+    if (is_stated)
         rule = rule_from_row(&row, &function.common);
-    else if (!go_table_rule(binary_go(binary), address, &until, &rule) &&
-             !unwind_at_entry(cursor, false) &&
-             machine_code_derive_rule(binary->elf, offset + !cursor->interrupted,
-                                      cursor->interrupted ? cursor->registers : NULL, &derived))
-        rule = derived;
+    else
+        is_stated = go_table_rule(binary_go(binary), address, &until, &rule);
     binary_unlock(binary);
+    if ((is_stated || read_instructions(walk, frame, &rule)) && rule.kind != RULE_HOST)
+        rule_cache_put(rules, binary, offset, &rule);
     return rule;
 }
 
@@ -129,7 +169,7 @@ static enum unwind_result step_with_all_registers(struct walk *walk,
     struct full_step step = apply_full_row(walk, frame);
     if (!step.failure)
         return finish_full_step(walk, &step);
-    bool needs_fp = rule->kind >= RULE_FRAME_POINTER || rule->cfa_register == ARCH_FP;
+    bool needs_fp = rule_is_missing(rule) || rule->cfa_register == ARCH_FP;
     return unwind_fail(cursor, needs_fp && !has_fp ? FAILURE_UNSUPPORTED_FP_ACTION : step.failure);
 }
 
@@ -137,7 +177,7 @@ static enum unwind_result step(struct walk *walk, const struct placed_frame *fra
                                struct rule_cache *rules)
 {
     if (walk->cursor.interrupted) {
-        walk->full.known = (1U << ARCH_REGISTER_COUNT) - 1;
+        walk->full.known = (UINT64_C(1) << ARCH_REGISTER_COUNT) - 1;
         memcpy(walk->full.values, walk->cursor.registers, sizeof walk->full.values);
         walk->full_index = walk->stack->depth - 1;
     }
@@ -145,7 +185,7 @@ static enum unwind_result step(struct walk *walk, const struct placed_frame *fra
     if (!region_is_unreadable(frame->region))
         rule = rule_cache_get(rules, frame->region->binary, frame_file_offset(frame));
     if (rule.kind == RULE_HOST)
-        rule = exact_rule(walk, frame);
+        rule = exact_rule(walk, frame, rules);
     walk->read_beyond_copy = false;
     enum unwind_result result = unwind_step(&walk->cursor, &rule, walk);
     if (result == UNWIND_NEEDS_HOST)
@@ -166,7 +206,9 @@ void host_walk(struct native_stack *stack, const struct stack_copy *copy, uint64
         unwind_return(cursor, cursor->pc + 1, cursor->sp, FAILURE_MAPPING_NOT_FOUND);
         walk.full_index = stack->depth;
         frame_register_set(&walk.full, ARCH_SP, cursor->sp);
-        frame_register_set(&walk.full, ARCH_FP, cursor->fp);
+        cursor->fp_state = copy->fp_state;
+        if (cursor->fp_state == FP_STATE_VALUE)
+            frame_register_set(&walk.full, ARCH_FP, cursor->fp);
     }
 
     enum unwind_result result = UNWIND_CALLER;

@@ -4,6 +4,10 @@
 
 #define MAX_ENTRY_BYTES (UINT64_C(1) << 31)
 
+/* JITs leave guard pages and headers between pieces of code. A library needs more room than this.
+ */
+#define MAX_JOINED_GAP_BYTES (UINT64_C(3) << VIEW_PAGE_SHIFT)
+
 static struct view_mapping entry_for(const struct placed_frame *frame)
 {
     const struct mapping *mapping = frame->region->mapping;
@@ -52,22 +56,60 @@ static void add_check(struct view_mapping *entry, const struct placed_frame *fra
         entry->check_offset = (int32_t)distance;
 }
 
+static uint64_t end_of(const struct view_mapping *entry)
+{
+    return entry->start + entry->size;
+}
+
 static bool has_entry(const struct process_view *view, const struct view_mapping *entry)
 {
-    for (uint64_t i = 0; i < view->count; i++)
-        if (!memcmp(&view->mappings[i], entry, offsetof(struct view_mapping, check_offset)))
+    for (const struct view_mapping *held = view->mappings; held < view->mappings + view->count;
+         held++) {
+        bool is_anonymous = (held->file_id | entry->file_id) == FILE_ID_ANONYMOUS;
+        if (is_anonymous ? held->start <= entry->start && end_of(entry) <= end_of(held)
+                         : !memcmp(held, entry, offsetof(struct view_mapping, check_offset)))
             return true;
+    }
     return false;
+}
+
+static bool can_be_joined(const struct view_mapping *a, const struct view_mapping *b,
+                          const struct process_memory *memory)
+{
+    uint64_t gap_begin = MIN(end_of(a), end_of(b));
+    uint64_t gap_end = MAX(a->start, b->start);
+    if ((a->file_id | b->file_id) != FILE_ID_ANONYMOUS ||
+        gap_end > gap_begin + MAX_JOINED_GAP_BYTES ||
+        MAX(end_of(a), end_of(b)) - MIN(a->start, b->start) > MAX_ENTRY_BYTES)
+        return false;
+    for (uint64_t page = gap_begin; page < gap_end; page += 1U << VIEW_PAGE_SHIFT) {
+        const struct mapping *between = process_memory_find(memory, page);
+        if (between && between->file)
+            return false;
+    }
+    return true;
+}
+
+/* Widens an entry of anonymous code over its neighbours, which it will then replace. */
+static void join_neighbours(const struct process_view *view, struct view_mapping *entry,
+                            const struct process_memory *memory)
+{
+    for (uint64_t i = 0; i < view->count; i++) {
+        if (!can_be_joined(&view->mappings[i], entry, memory))
+            continue;
+        uint64_t end = MAX(end_of(&view->mappings[i]), end_of(entry));
+        entry->start = MIN(entry->start, view->mappings[i].start);
+        entry->size = (uint32_t)(end - entry->start);
+    }
 }
 
 static bool put_entry(struct process_view *view, const struct view_mapping *entry)
 {
     uint64_t first = 0;
-    while (first < view->count &&
-           view->mappings[first].start + view->mappings[first].size <= entry->start)
+    while (first < view->count && end_of(&view->mappings[first]) <= entry->start)
         first++;
     uint64_t end = first;
-    while (end < view->count && view->mappings[end].start < entry->start + entry->size)
+    while (end < view->count && view->mappings[end].start < end_of(entry))
         end++;
     uint64_t count = view->count + 1 - (end - first);
     if (count > VIEW_MAPPINGS)
@@ -78,10 +120,26 @@ static bool put_entry(struct process_view *view, const struct view_mapping *entr
     return true;
 }
 
-/* Returns how many entries it put, or -1 if the view is full. */
-static int put_regions(struct process_view *view, const struct native_stack *stack, bool refresh)
+/* Spills the entry for each page of it that the stack has, from `first` on. */
+static void spill(struct sampler *sampler, struct process_view *view,
+                  const struct view_mapping *entry, const struct native_stack *stack, size_t first)
 {
-    int count = 0;
+    if (!view->spill_id)
+        view->spill_id = hash_mix((uint64_t)now_ns(), (uintptr_t)view) | 1;
+    uint64_t last_key = 0;
+    for (const struct placed_frame *frame = stack->frames + first;
+         frame < stack->frames + stack->depth; frame++) {
+        uint64_t key = view_spill_key(view, frame->pc);
+        if (frame->pc - entry->start < entry->size && key != last_key)
+            sampler_set_spill(sampler, last_key = key, entry);
+    }
+}
+
+/* True if the view has changed. */
+static bool put_regions(struct sampler *sampler, struct process_view *view,
+                        const struct native_stack *stack, bool refresh)
+{
+    bool has_changed = false;
     const struct code_region *unseen = stack->regions; /* they are in the order of first use */
     for (size_t i = 0; i < stack->depth; i++) {
         const struct placed_frame *frame = &stack->frames[i];
@@ -92,11 +150,15 @@ static int put_regions(struct process_view *view, const struct native_stack *sta
         if (region_is_unreadable(frame->region) || (!refresh && has_entry(view, &entry)))
             continue;
         add_check(&entry, frame, stack->memory);
-        if (!put_entry(view, &entry))
-            return -1;
-        count++;
+        join_neighbours(view, &entry, stack->memory);
+        if (put_entry(view, &entry)) {
+            has_changed = true;
+        } else {
+            has_changed |= !view->spill_id;
+            spill(sampler, view, &entry, stack, i);
+        }
     }
-    return count;
+    return has_changed;
 }
 
 void process_view_update(struct sampler *sampler, const struct sample_record *sample,
@@ -112,13 +174,9 @@ void process_view_update(struct sampler *sampler, const struct sample_record *sa
     bool is_news = (int64_t)sample->time_ns > process->view_installed_ns;
     bool starts_over = (is_wrong && is_news) || process->view_key != sample->process_key;
     if (starts_over)
-        process->view->count = 0;
-    int count = put_regions(process->view, stack, is_news && sample->state == WALK_NEEDS_VIEW);
-    if (count < 0) {
-        process->view->count = 0;
-        put_regions(process->view, stack, true);
-    }
-    if (count || starts_over) {
+        process->view->count = process->view->spill_id = 0;
+    bool refresh = is_news && sample->state == WALK_NEEDS_VIEW;
+    if (put_regions(sampler, process->view, stack, refresh) || starts_over) {
         sampler_set_view(sampler, sample->process_key, process->view);
         process->view_key = sample->process_key;
         process->view_installed_ns = now_ns();

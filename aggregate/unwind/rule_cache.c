@@ -72,8 +72,8 @@ static struct rule_line *place_for(const struct rule_cache *cache, uint64_t key)
     return line_at(cache, key, (uint32_t)(hash_mix(key, cache->evictions) % RULE_LINE_WAYS));
 }
 
-static struct rule_line *install(struct rule_cache *cache, uint64_t key, uint32_t shift,
-                                 const struct rule_span *spans, size_t count)
+static void install(struct rule_cache *cache, uint64_t key, uint32_t shift,
+                    const struct rule_span *spans, size_t count)
 {
     make_room_for_a_line_of_rules(cache);
     uint32_t overflow = shift == RULE_BLOCK_SHIFT ? RULE_ID_FINER : RULE_ID_HOST;
@@ -93,15 +93,20 @@ static struct rule_line *install(struct rule_cache *cache, uint64_t key, uint32_
     struct rule_line *place = place_for(cache, key);
     cache->evictions += place->key != 0;
     *place = line;
-    return place;
+}
+
+static uint32_t find(const struct rule_cache *cache, const struct binary *binary, uint64_t offset,
+                     uint32_t shift)
+{
+    uint64_t key = rule_line_key(binary->id, offset, shift);
+    return rule_line_find(place_for(cache, key), key, offset, shift);
 }
 
 /* Called with the lock, which it lets go of while it reads the file. */
 static uint32_t find_or_compile(struct rule_cache *cache, struct binary *binary, uint64_t offset,
                                 uint32_t shift)
 {
-    uint64_t key = rule_line_key(binary->id, offset, shift);
-    uint32_t id = rule_line_find(place_for(cache, key), key, offset, shift);
+    uint32_t id = find(cache, binary, offset, shift);
     if (id != RULE_ID_MISS)
         return id;
 
@@ -114,8 +119,10 @@ static uint32_t find_or_compile(struct rule_cache *cache, struct binary *binary,
         binary_unlock(binary);
     }
     g_mutex_lock(&cache->lock);
-    return count ? rule_line_find(install(cache, key, shift, spans, count), key, offset, shift)
-                 : RULE_ID_HOST;
+    if (!count)
+        return RULE_ID_HOST;
+    install(cache, rule_line_key(binary->id, offset, shift), shift, spans, count);
+    return find(cache, binary, offset, shift);
 }
 
 struct unwind_rule rule_cache_get(struct rule_cache *cache, struct binary *binary, uint64_t offset)
@@ -125,7 +132,18 @@ struct unwind_rule rule_cache_get(struct rule_cache *cache, struct binary *binar
         binary ? find_or_compile(cache, binary, offset, RULE_BLOCK_SHIFT) : RULE_ID_ANONYMOUS;
     if (id == RULE_ID_FINER)
         id = find_or_compile(cache, binary, offset, RULE_FINE_BLOCK_SHIFT);
+    if (binary && cache->rules[id].kind == RULE_HOST)
+        id = find(cache, binary, offset, RULE_EXACT_SHIFT);
     struct unwind_rule rule = cache->rules[id];
     g_mutex_unlock(&cache->lock);
     return rule;
+}
+
+void rule_cache_put(struct rule_cache *cache, const struct binary *binary, uint64_t offset,
+                    const struct unwind_rule *rule)
+{
+    g_mutex_lock(&cache->lock);
+    install(cache, rule_line_key(binary->id, offset, RULE_EXACT_SHIFT), RULE_EXACT_SHIFT,
+            &(struct rule_span){offset, *rule}, 1);
+    g_mutex_unlock(&cache->lock);
 }

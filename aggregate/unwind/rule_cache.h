@@ -16,3 +16,7 @@ void rule_cache_free(struct rule_cache *cache);
 
 /* The rule for a file offset; for anonymous code if `binary` is NULL. Reads. */
 struct unwind_rule rule_cache_get(struct rule_cache *cache, struct binary *binary, uint64_t offset);
+
+/* Keeps the rule that was worked out for an offset that had RULE_HOST. */
+void rule_cache_put(struct rule_cache *cache, const struct binary *binary, uint64_t offset,
+                    const struct unwind_rule *rule);

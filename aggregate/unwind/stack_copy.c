@@ -7,7 +7,8 @@ struct stack_copy *stack_copy_new(const struct handover_record *record)
     *copy = (struct stack_copy){.begin = record->stack_begin,
                                 .end = record->stack_end,
                                 .size = size,
-                                .is_in_call = record->is_in_call};
+                                .is_in_call = record->is_in_call,
+                                .fp_state = (uint8_t)record->fp_state};
     memcpy(copy->registers, record->registers, sizeof copy->registers);
     return copy;
 }
@@ -35,16 +36,27 @@ void stack_copy_add(struct stack_copy *copy, const struct stack_page_record *pag
     }
 }
 
-bool stack_copy_read(const struct stack_copy *copy, uint64_t address, void *out, size_t size)
+static const uint8_t *byte_at(const struct stack_copy *copy, uint64_t address)
 {
     uint64_t into = address - copy->begin;
-    if (size && stack_copy_spans(copy, address, size) && copy->has_page[into / STACK_PAGE_BYTES] &&
-        copy->has_page[(into + size - 1) / STACK_PAGE_BYTES])
-        return memcpy(out, copy->bytes + into, size);
+    if (stack_copy_spans(copy, address, 1) && copy->has_page[into / STACK_PAGE_BYTES])
+        return copy->bytes + into;
     for (unsigned i = 0; i < copy->chain_count; i++) {
         into = address - copy->chain[i]->address;
-        if (into <= STACK_PAGE_BYTES - size)
-            return memcpy(out, copy->chain[i]->bytes + into, size);
+        if (into < STACK_PAGE_BYTES)
+            return copy->chain[i]->bytes + into;
     }
-    return false;
+    return NULL;
+}
+
+bool stack_copy_read(const struct stack_copy *copy, uint64_t address, void *out, size_t size)
+{
+    size_t head = MIN(size, STACK_PAGE_BYTES - address % STACK_PAGE_BYTES);
+    const uint8_t *first = byte_at(copy, address);
+    const uint8_t *second = head < size ? byte_at(copy, address + head) : first;
+    if (!first || !second)
+        return false;
+    memcpy(out, first, head);
+    memcpy((uint8_t *)out + head, second, size - head);
+    return true;
 }

@@ -1,5 +1,5 @@
 /* The registers and the live stack of a sample that BPF handed over: a range of pages, and those
- * beyond it that frame pointers or a signal frame led to. The bytes never leave the daemon. The
+ * beyond it that the walk may need. The bytes never leave the daemon. The
  * collector fills it; after that it is immutable. */
 #pragma once
 
@@ -10,6 +10,7 @@
 struct stack_copy {
     uint64_t registers[ARCH_REGISTER_COUNT];
     bool is_in_call;
+    uint8_t fp_state;
     uint64_t begin, end;
     size_t size; /* in memory */
     unsigned chain_count;

@@ -7,6 +7,8 @@ import subprocess
 
 from harness.paths import WORKLOADS
 
+OWN_TMP = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmp /tmp; cd /tmp; exec "$@"', "sh"]
+
 SQL = """
 create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 200000)
   select i, hex(randomblob(12)) as h, i % 977 as g from n;
@@ -22,7 +24,9 @@ def forever(command):
 
 
 PROGRAMS = {
-    "clang": forever(f"clang++-19 -O2 -std=c++17 -c {WORKLOADS}/templates.cpp -o /dev/null"),
+    "clang": forever(
+        f"clang++-19 -O2 -std=c++17 -c {WORKLOADS}/templates.cpp -o /dev/null || exit"
+    ),
     "xz": forever("xz -T1 -6 </usr/lib/x86_64-linux-gnu/libLLVM.so.19.1"),
     "sqlite3": ["sqlite3", ":memory:", SQL],
     "openssl": forever(

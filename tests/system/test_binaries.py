@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from harness.apt import output
 from harness.exporter import wait_for
 from harness.guest import install
+from harness.paths import EXPORTER
 
 
 def expect_chain(exporter, pid, *chain):
@@ -82,6 +84,80 @@ def test_another_build_copied_into_the_same_inode(exporter, spawn, spinner, rena
     assert exporter.samples(comm="service").within("a", "b")
     shutil.copy2(renamed, path)
     expect_chain(exporter, spawn(path).pid, "main", "other_a", "other_b")
+
+
+@pytest.mark.parametrize("fate", ["deleted", "replaced", "in a memfd"])
+def test_a_library_that_is_not_at_its_path(exporter, spawn, build, tmp_path, fate):
+    one, other = (
+        build("plugin.c", "-shared", "-fPIC", f"-DNAME={name}") for name in ("one", "other")
+    )
+    program, library = shutil.copy(build("loader.c"), tmp_path / "loader"), tmp_path / "plugin.so"
+    shutil.copy(one, library)
+    with exporter.paused(), open(os.memfd_create("plugin"), "wb", buffering=0) as memory:
+        memory.write(one.read_bytes())
+        path = f"/proc/self/fd/{memory.fileno()}" if fate == "in a memfd" else library
+        pid = spawn(program, "1e9", path, path, pass_fds=[memory.fileno()]).pid
+        wait_for(lambda: "plugin" in Path(f"/proc/{pid}/maps").read_text())
+        program.unlink()
+        library.unlink()
+        if fate == "replaced":
+            shutil.copy(other, library)
+    expect_chain(exporter, pid, "main", "uses_first", "run", "one")
+
+
+def test_files_cut_short_and_overwritten_while_they_are_read(exporter, spawn, build, tmp_path):
+    """Their processes die of it; the exporter does not."""
+    plugin, library = build("plugin.c", "-shared", "-fPIC"), tmp_path / "plugin.so"
+    for number in range(40):
+        shutil.copy(plugin, library)
+        process = spawn(build("loader.c"), "1e9", library, library, cwd=tmp_path)
+        time.sleep(0.02)
+        with ThreadPoolExecutor() as pool, library.open("r+b") as file:
+            reading = pool.submit(exporter.samples)
+            file.truncate(number * 400) if number % 2 else file.write(b"\xff" * number * 400)
+        process.kill()
+        assert reading.result() is not None
+    expect_chain(exporter, spawn(build("spinner.c")).pid)
+
+
+@pytest.mark.parametrize(
+    ("kind", "count"), [("libraries", 1000), ("touching", 300), ("apart", 300)]
+)
+def test_many_hot_mappings_are_walked_in_the_kernel(
+    start_exporter, spawn, build, tmp_path, kind, count
+):
+    plugin = build("plugin.c", "-shared", "-fPIC", "-Wl,-Bsymbolic")
+    for number in range(count * (kind == "libraries")):
+        shutil.copy(plugin, tmp_path / f"{number}.so")
+    exporter = start_exporter("--target.comm=many_places")
+    spawn(build("many_places.c", "-fno-omit-frame-pointer"), kind, str(count), cwd=tmp_path)
+    exporter.wait_for_samples(4 * count)
+    exporter.profile(seconds=0.1)
+    before = exporter.metrics()
+    samples = exporter.wait_for_samples(4 * count + 1000)
+    after = exporter.metrics()
+    handovers, taken = (after(n) - before(n) for n in ("handovers_total", "samples_total"))
+    assert handovers < 0.3 * taken
+    samples.expect(lambda sample: sample.complete, share=0.995)
+    if kind == "libraries":
+        hot = samples.within("main", "run", "inner")
+        assert len({frame.module for sample in hot for frame in sample.frames}) > 0.8 * count
+    else:
+        samples.within("called_from_jit").expect(lambda sample: sample.has("main", "[jit]"))
+
+
+def test_a_stub_is_named_after_its_function(build):
+    program = build("shapes.c", "-fcf-protection", "-Wl,-z,ibtplt")
+    libraries = Path("/usr/lib/x86_64-linux-gnu")
+    for file in program, "/usr/bin/ls", libraries / "libstdc++.so.6":
+        listing = output("objdump", "-dFC", "-j.plt", "-j.plt.got", "-j.plt.sec", file)
+        stubs = re.findall(
+            r"^\w+ <(\w[^(<+\n]*).*@plt> \(File Offset: (\w+)\):", listing, re.MULTILINE
+        )
+        for name, offset in stubs[:3] + stubs[-3:]:
+            report = output(EXPORTER, "inspect", file, f"--address={int(offset, 16) + 1}")
+            assert re.search(rf"function  .*{re.escape(name.split()[-1])}.*@plt\n", report)
+        assert stubs
 
 
 def test_a_program_in_a_memfd(exporter, spawn, spinner):

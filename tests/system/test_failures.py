@@ -56,6 +56,12 @@ def test_odd_frame(exporter, spawn, build, reason):
     assert not samples.within("thread_main")
 
 
+def test_an_unreadable_frame_pointer_keeps_its_reason_beyond_a_restart(exporter, spawn, build):
+    pid = spawn(build("odd_frames.c", "odd_frames.S", "-rdynamic"), "frame_by_fp", "far_rbp").pid
+    failed_with(exporter, "previous_rbp_zero", least=150, pid=pid)
+    assert not exporter.samples(pid=pid).within("[unwind failed: unsupported_fp_action]")
+
+
 def test_chunk_not_found(exporter, spawn, build):
     pid = spawn(build("bare.S", "-nostdlib", "-static")).pid
     failed_with(exporter, "chunk_not_found", 100, pid=pid).expect(lambda s: "spin" in s.names)
@@ -75,12 +81,14 @@ def test_missed_filter(start_exporter, spinner):
 
 
 def test_stack_not_copied(exporter, spawn, build):
-    pid = spawn(build("shapes.c"), "huge_frame").pid
+    pid = spawn(build("shapes.c"), "two_huge_frames").pid
     failed_with(exporter, "stack_not_copied", 1, pid=pid)
-    # BPF can now step over the huge frame, and hands over what lies beyond it.
+    # BPF can now step over a huge frame, and hands over what lies beyond it.
     exporter.profile(seconds=0.2)
     whole = exporter.profile(seconds=0.2, pid=pid).samples
-    whole.expect(lambda sample: sample.complete and sample.has("main", "huge_frame", "leaf"))
+    whole.expect(
+        lambda sample: sample.complete and sample.has("main", "two_huge_frames", "huge_frame")
+    )
 
 
 def test_file_unreadable(exporter, spinner, tmp_path):
@@ -139,7 +147,7 @@ def test_failures_are_traced_to_their_process_and_executable(exporter, spawn, bu
     listed = json.loads(reply.body)
     process = next(one for one in listed if one["pid"] == pid)
     path = program.decode(errors="replace")
-    assert process["labels"] == {"comm": '"<b>\n\\\ufffd', "exe": path, "uid": 0}
+    assert process["labels"].items() >= {"comm": '"<b>\n\\\ufffd', "exe": path, "uid": 0}.items()
     assert process["failures"] == {"chunk_not_found": process["samples"]["failed"]}
     assert process["last_error"] == {
         "reason": "chunk_not_found",

@@ -1,6 +1,7 @@
 """Stripped Go programs: names, lines, inlined calls, and stacks across Go's switches of stack."""
 
 import functools
+import gzip
 import os
 import re
 import subprocess
@@ -8,7 +9,9 @@ import subprocess
 import pytest
 
 from harness.apt import output
+from harness.exporter import wait_for
 from harness.paths import BUILD, WORKLOADS
+from harness.profile import messages
 
 SOURCE = WORKLOADS / "go"
 KINDS = {
@@ -64,6 +67,26 @@ def test_stacks_are_whole_from_the_first_sample(exporter, spawn, build_go, scene
     samples = exporter.wait_for_samples(1500, pid=pid)
     samples.expect(lambda sample: sample.complete, share=0.995)
     samples.within(leaf).expect(lambda sample: sample.has(*MAIN, *callers), share=0.95, least=10)
+
+
+@pytest.mark.parametrize("kind", ["pure", "cgo-pie"])
+def test_a_growing_stack_is_charged_as_by_gos_own_profiler(
+    exporter, spawn, build_go, tmp_path, kind
+):
+    own = tmp_path / "own.pprof"
+    pid = spawn(build_go(kind), "grow", own).pid
+    wait_for(own.exists)
+    raw = messages().Profile.FromString(gzip.decompress(own.read_bytes()))
+    names = {function.id: raw.string_table[function.name] for function in raw.function}
+    lines = {place.id: [names[line.function_id] for line in place.line] for place in raw.location}
+    theirs = (";".join(name for n in one.location_id for name in lines[n]) for one in raw.sample)
+    assert any("runtime.copystack;runtime.newstack;main.climb;main.climb" in one for one in theirs)
+
+    growing = exporter.wait_for_samples(1000, pid=pid).within(
+        "runtime.newstack", "runtime.copystack"
+    )
+    growing.expect(lambda s: s.complete and s.has("main.climb", "runtime.morestack"), 0.95, 100)
+    growing.within("main.climb").expect(lambda s: s.has("main.climber", "main.climb"), 0.99)
 
 
 def test_callbacks_from_c(exporter, spawn, build_go):

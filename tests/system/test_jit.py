@@ -9,8 +9,7 @@ import pytest
 
 from harness.exporter import wait_for
 from harness.paths import SANITIZED_BUILD, WORKLOADS
-
-OWN_TMP = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmp /tmp; cd /tmp; exec "$@"', "sh"]
+from harness.programs import OWN_TMP
 
 
 @pytest.fixture

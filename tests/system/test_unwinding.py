@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness.programs import PROGRAMS
+from harness.programs import PROGRAMS, forever
 
 
 def from_main(sample, *chain):
@@ -17,6 +17,7 @@ SHAPES = {
     "depth_300": ["recurse"] * 300,
     "depth_900": ["recurse"] * 900,
     "wide_frame": [],
+    "huge_frame": [],
     "with_alloca": [],
     "realigned": [],
 }
@@ -42,17 +43,27 @@ def test_a_deeper_stack_keeps_its_leaf_end(exporter, spawn, build):
 def test_signal_handler(exporter, spawn, build, compiler, shape):
     pid = spawn(build("shapes.c", compiler=compiler), shape).pid
     samples = exporter.wait_for_samples(300, pid=pid).within("handler", "leaf")
-    chain = dict.fromkeys(["main", shape, "in_signal", "interrupted"])
-    # Debian's musl has no rules, so a tick inside its clock_gettime can lose the way.
-    samples.expect(lambda sample: sample.has(*chain), share=1 if compiler == "gcc" else 0.99)
+    chain = "main", shape, "in_signal", "interrupted"
+    samples.expect(lambda sample: sample.has(*dict.fromkeys(chain)))
+    samples.expect(lambda sample: sample.complete)
 
 
-def test_threads_reach_their_entry(exporter, spawn, build):
-    pid = spawn(build("shapes.c"), "in_thread").pid
+@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+def test_threads_reach_their_entry(exporter, spawn, build, compiler):
+    pid = spawn(build("shapes.c", compiler=compiler), "in_thread").pid
     samples = exporter.wait_for_samples(300, pid=pid).within("thread_main", "leaf")
-    samples.expect(
-        lambda sample: sample.complete and sample.frames[-1].module.endswith("libc.so.6")
-    )
+    samples.expect(lambda sample: sample.complete and "/libc.so" in sample.frames[-1].module)
+
+
+@pytest.mark.parametrize("flag", ["-pie", "-static"])
+def test_musl_is_walked_by_its_instructions(start_exporter, spawn, build, flag):
+    """It has neither rules nor frame pointers. What is learned serves the kernel too."""
+    exporter = start_exporter("--target.comm=shapes")
+    spawn(build("shapes.c", flag, compiler="musl-gcc"), "in_libc")
+    samples = exporter.wait_for_samples(2000)
+    samples.expect(lambda sample: from_main(sample, "in_libc"), share=0.995)
+    samples.within("compare").expect(lambda sample: sample.has("in_libc", "qsort_r"), least=5)
+    assert exporter.metrics()("handovers_total") < 0.6 * samples.total
 
 
 def test_vdso(exporter, spawn, build):
@@ -77,6 +88,7 @@ def test_plt_stubs(exporter, spawn, build, flags):
     pid = spawn(build("shapes.c", *flags.split()), "in_plt").pid
     samples = exporter.wait_for_samples(300, pid=pid)
     samples.expect(lambda s: s.complete and s.user_names[1:3] == ["in_plt", "main"], share=0.98)
+    samples.expect(lambda sample: sample.user_names[:1] == ["getppid@plt"], share=0.98)
     assert not samples.within("_fini") and not samples.within("_init")
 
 
@@ -90,9 +102,13 @@ def test_kernel_frames_stand_above_user_frames(exporter, spawn, build):
 
 
 @pytest.mark.parametrize("shape", ["starting_processes", "starting_threads"])
-def test_vfork_and_clone(exporter, spawn, build, shape):
-    spawn(build("shapes.c"), shape)
-    exporter.wait_for_samples(1000, comm="shapes").expect(lambda s: s.complete, share=0.99)
+@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+def test_vfork_and_clone(exporter, spawn, build, compiler, shape):
+    spawn(build("shapes.c", compiler=compiler), shape)
+    samples = exporter.wait_for_samples(1000, comm="shapes")
+    if compiler == "musl-gcc":  # code with no frame that never returns leaves nothing to go by
+        samples = samples.where(lambda s: s.user_names[:1] != ["_Exit"])
+    samples.expect(lambda s: s.complete, share=0.99)
 
 
 def test_the_dynamic_loader_and_its_resolver(exporter, spawn, build):
@@ -126,11 +142,29 @@ def test_unusual_rules(exporter, spawn, build, caller, function, chain):
     samples.expect(lambda s: s.complete and s.has("thread_main", caller, function, *chain))
 
 
-def test_frame_pointers_serve_where_there_are_no_tables(exporter, spawn, build):
-    program = build("spinner.c", "-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables")
+@pytest.mark.parametrize("flag", ["-fno-omit-frame-pointer", "-fomit-frame-pointer"])
+def test_code_without_tables(exporter, spawn, build, flag):
+    program = build("spinner.c", flag, "-fno-asynchronous-unwind-tables")
     assert "FDE" in subprocess.check_output(["readelf", "-wf", program], text=True)  # of _start
     samples = exporter.wait_for_samples(300, pid=spawn(program).pid).within("b")
     samples.expect(lambda sample: from_main(sample, "a", "b"))
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+def test_debug_frame_alone(exporter, spawn, build, compiler):
+    """Nothing else explains a function that never returns, and has not called another."""
+    program = build("endless.c", "-g", "-fno-asynchronous-unwind-tables", compiler=compiler)
+    assert ".debug_frame" in subprocess.check_output(["readelf", "-SW", program], text=True)
+    samples = exporter.wait_for_samples(300, pid=spawn(program).pid).within("endless")
+    samples.expect(lambda sample: from_main(sample, "endless"))
+
+
+def test_a_fault_has_kernel_frames_and_an_exit_needs_no_user_stack(start_exporter, spawn):
+    exporter = start_exporter("--target.comm=dd")
+    spawn(*forever("dd if=/dev/zero of=/dev/null bs=64M count=1 conv=swab"))
+    samples = exporter.wait_for_samples(1500)
+    samples.within("handle_mm_fault").expect(lambda s: s.complete and s.user_names, share=0.99)
+    samples.within("exit_mmap").within("do_exit").expect(lambda s: s.complete, least=1)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

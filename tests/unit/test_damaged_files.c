@@ -4,11 +4,12 @@
 #include <unistd.h>
 
 #include "aggregate/binary/binary.h"
+#include "aggregate/binary/cfi_evaluate.h"
 #include "aggregate/binary/machine_code.h"
 #include "aggregate/binary/rule_compile.h"
 #include "tests/unit/unit_test.h"
 
-#define LIBRARY "/usr/lib/x86_64-linux-gnu/libz.so.1"
+#define LIBRARY LIBRARIES "libz.so.1"
 #define BLOCK_BYTES (1U << RULE_BLOCK_SHIFT)
 
 static struct binary *binary_from(const void *bytes, size_t size)
@@ -41,7 +42,7 @@ static unsigned read_everything(struct binary *binary, size_t size)
         struct frame_registers caller;
         if (!binary_row_at(binary, begin, &function, &row))
             cfi_apply_row(&row, &(struct cfi_frame){&registers, read_anything, NULL}, &caller);
-        machine_code_derive_rule(binary->elf, begin, NULL, &spans[0].rule);
+        machine_code_derive_rule(binary->elf, begin, begin / BLOCK_BYTES % 2, &spans[0].rule);
 
         uint64_t function_offset = 0;
         g_autofree char *name = binary_symbol(binary, begin, &function_offset);
@@ -65,6 +66,8 @@ UNIT_TEST(changed_bytes_do_no_harm)
         elf_section_extent(elf_file_section(whole->elf, ".dynsym")),
         elf_section_extent(elf_file_section(whole->elf, ".dynamic")),
         elf_section_extent(elf_file_section(whole->elf, ".gnu.hash")),
+        elf_section_extent(elf_file_section(whole->elf, ".rela.plt")),
+        elf_section_extent(elf_file_section(whole->elf, ".text")),
     };
     binary_unref(whole);
 

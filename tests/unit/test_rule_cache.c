@@ -51,7 +51,7 @@ UNIT_TEST(rules_stay_right_when_lines_and_dictionary_overflow)
         struct unwind_rule rule =
             rule_cache_get(fixture->cache, fixture->binary, fixture->offset + at);
         assert_int_equal(rule.kind, RULE_TABLE);
-        assert_int_equal(rule.cfa_offset, 8 + at / 4 * 8);
+        assert_int_equal(rule.cfa_offset, ARCH_CALL_BYTES + at / 4 * 8);
     }
 }
 

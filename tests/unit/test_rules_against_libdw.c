@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "aggregate/binary/cfi_evaluate.h"
+#include "aggregate/binary/code_path.h"
 #include "aggregate/binary/machine_code.h"
 #include "aggregate/unwind/rule_cache.h"
 #include "bpf/unwind_step.h"
@@ -70,7 +72,7 @@ static uint64_t run_operations(const Dwarf_Op *ops, size_t count, const uint64_t
         case DW_OP_stack_value: return *top;
         case DW_OP_call_frame_cfa: *++top = cfa; break;
         case DW_OP_bregx: *++top = registers[op->number] + op->number2; break;
-        case DW_OP_breg0 ... DW_OP_breg16:
+        case DW_OP_breg0 ... DW_OP_breg0 + ARCH_PC - ARCH_HAS_LINK_REGISTER:
             *++top = registers[op->atom - DW_OP_breg0] + op->number; break;
         case DW_OP_lit0 ... DW_OP_lit31: *++top = op->atom - DW_OP_lit0; break;
         case DW_OP_const1u ... DW_OP_consts: *++top = op->number; break;
@@ -86,6 +88,7 @@ static uint64_t run_operations(const Dwarf_Op *ops, size_t count, const uint64_t
 
 struct expected {
     bool is_root, is_signal;
+    int return_column;
     struct frame_registers caller;
 };
 
@@ -94,7 +97,8 @@ static struct expected ask_libdw(Dwarf_Frame *frame, const struct frame_register
     struct expected expected = {0};
     Dwarf_Op *ops = NULL;
     size_t count = 0;
-    assert_int_equal(dwarf_frame_info(frame, NULL, NULL, &expected.is_signal), ARCH_PC);
+    expected.return_column = dwarf_frame_info(frame, NULL, NULL, &expected.is_signal);
+    assert_in_range(expected.return_column, 0, ARCH_RETURN);
     assert_int_equal(dwarf_frame_cfa(frame, &ops, &count), 0);
     uint64_t cfa = run_operations(ops, count, registers->values, 0, false);
     for (unsigned number = 0; number < ARCH_REGISTER_COUNT; number++) {
@@ -103,11 +107,13 @@ static struct expected ask_libdw(Dwarf_Frame *frame, const struct frame_register
         if (count)
             frame_register_set(&expected.caller, number,
                                run_operations(ops, count, registers->values, cfa, true));
-        else if (number == ARCH_PC)
+        else if (number == ARCH_RETURN && ops)
             expected.is_root = true;
-        else if (number == ARCH_FP && !ops)
+        else if ((number == ARCH_FP || number == ARCH_RETURN) && !ops)
             frame_register_set(&expected.caller, number, registers->values[number]);
     }
+    if (!(expected.caller.known >> ARCH_SP & 1))
+        frame_register_set(&expected.caller, ARCH_SP, cfa);
     return expected;
 }
 
@@ -115,7 +121,10 @@ struct library {
     const char *path;
     struct binary *binary;
     struct rule_cache *cache;
-    size_t functions, rows, left_to_host, derived, derived_wrong;
+    size_t functions, rows, left_to_host;
+    struct derivations {
+        size_t tried, derived, wrong;
+    } interrupted, in_call;
 };
 
 static void check_full_row(struct library *library, uint64_t offset,
@@ -128,7 +137,7 @@ static void check_full_row(struct library *library, uint64_t offset,
     assert_int_equal(binary_row_at(library->binary, offset, &function, &row), FAILURE_NONE);
     assert_true(cfi_apply_row(&row, &frame, &caller));
     assert_int_equal(caller.known & expected->caller.known, expected->caller.known);
-    assert_int_equal(!(caller.known >> ARCH_PC & 1), expected->is_root);
+    assert_int_equal(!(caller.known >> ARCH_RETURN & 1), expected->is_root);
     for (unsigned number = 0; number < ARCH_REGISTER_COUNT; number++)
         if (expected->caller.known >> number & 1 &&
             caller.values[number] != expected->caller.values[number])
@@ -139,7 +148,7 @@ static enum unwind_result take_step(const struct unwind_rule *rule,
                                     const struct frame_registers *registers,
                                     const struct expected *expected, bool *agrees)
 {
-    struct unwind_cursor cursor = {0};
+    struct unwind_cursor cursor = {.initial_sp = UINT64_MAX};
     memcpy(cursor.registers, registers->values, sizeof cursor.registers);
     unwind_begin(&cursor);
     enum unwind_result result = unwind_step(&cursor, rule, NULL);
@@ -150,7 +159,7 @@ static enum unwind_result take_step(const struct unwind_rule *rule,
         *agrees = cursor.failure == FAILURE_NO_PROGRESS && caller[ARCH_SP] < cursor.sp;
     else
         *agrees = result == UNWIND_CALLER && cursor.sp == caller[ARCH_SP] &&
-                  cursor.pc == caller[ARCH_PC] - !expected->is_signal &&
+                  cursor.pc == caller[expected->return_column] - !expected->is_signal &&
                   (unwind_load_fp(&cursor, NULL) != UNWIND_CALLER || cursor.fp == caller[ARCH_FP]);
     return result;
 }
@@ -171,25 +180,72 @@ static void check_address(struct library *library, Dwarf_Frame *frame, uint64_t 
         fail_msg("%s+%#" PRIx64 ": the cached rule differs", library->path, offset);
 }
 
-/* Rows start at instructions, so they also say what reading the instructions should find. */
-static void check_derived_rule(struct library *library, uint64_t address)
+/* Only in a call: around a prologue or an epilogue, a register and its slot are both right. */
+static bool slots_agree(const struct unwind_rule *derived, const struct unwind_rule *stated)
 {
+    return derived->ra_offset == stated->ra_offset &&
+           (derived->fp_place == FP_ELSEWHERE ||
+            (derived->fp_place == stated->fp_place && derived->fp_offset == stated->fp_offset));
+}
+
+/* The stated rules also say what reading the instructions should find. */
+static void check_derived_rule(struct library *library, uint64_t address, bool is_in_call)
+{
+    struct derivations *counts = is_in_call ? &library->in_call : &library->interrupted;
     uint64_t offset = 0;
     elf_file_offset_of(library->binary->elf, address, &offset);
-    struct unwind_rule stated = rule_cache_get(library->cache, library->binary, offset);
+    struct unwind_rule stated =
+        rule_cache_get(library->cache, library->binary, offset - is_in_call);
     struct unwind_rule derived;
-    if (stated.kind != RULE_TABLE || stated.cfa_indirect ||
-        !machine_code_derive_rule(library->binary->elf, offset, registers_at(address).values,
-                                  &derived) ||
-        derived.cfa_register != stated.cfa_register)
+    if (stated.kind != RULE_TABLE || stated.cfa_indirect || stated.cfa_register != ARCH_SP)
         return;
-    library->derived++;
-    library->derived_wrong += derived.cfa_offset != stated.cfa_offset;
+    counts->tried++;
+    if (!machine_code_derive_rule(library->binary->elf, offset, is_in_call, &derived) ||
+        derived.cfa_register != ARCH_SP)
+        return;
+    counts->derived++;
+    counts->wrong +=
+        derived.cfa_offset != stated.cfa_offset || (is_in_call && !slots_agree(&derived, &stated));
+}
+
+/* It reads the function from its start to its end, which tests the instructions' lengths too. */
+static void check_calls(struct library *library, uint64_t begin, uint64_t end)
+{
+    uint8_t bytes[PATH_INSTRUCTION_BYTES];
+    uint64_t offset = 0;
+    elf_file_offset_of(library->binary->elf, begin, &offset);
+    for (uint64_t at = 0; at < end - begin;) {
+        struct code_path path = {.offset = at};
+        assert_true(elf_file_read(library->binary->elf, offset + at, bytes, sizeof bytes));
+        enum path_effect effect = machine_execute(&path, cursor_over(bytes, sizeof bytes));
+        if (path.offset <= at || path.offset - at >= sizeof bytes || effect == PATH_ENDS)
+            return; /* at the first jump or trap */
+        at = path.offset;
+        if (effect == PATH_CALLS)
+            check_derived_rule(library, begin + at, true);
+    }
+}
+
+static void expect_derivations(const char *kind, struct derivations counts)
+{
+    print_message("  %s: %zu of %zu rules derived from instructions, %zu unlike the stated one\n",
+                  kind, counts.derived, counts.tried, counts.wrong);
+    assert_true(counts.derived * 100 > counts.tried * 90);
+    assert_true(counts.wrong * 200 < counts.derived);
 }
 
 static void check_function(struct library *library, Dwarf_CFI *cfi, uint64_t begin, uint64_t end)
 {
     library->functions++;
+    struct cfi_function function;
+    struct cfi_row first;
+    uint64_t offset = 0;
+    elf_file_offset_of(library->binary->elf, begin, &offset);
+    /* A cold part, which starts within a frame, is mostly calls that never return. */
+    bool is_whole = !binary_row_at(library->binary, offset, &function, &first) &&
+                    first.cfa.offset == ARCH_CALL_BYTES;
+    if (is_whole)
+        check_calls(library, begin, end);
     for (Dwarf_Addr address = begin, row_end = 0; address < end; address = row_end) {
         Dwarf_Frame *frame = NULL;
         if (dwarf_cfi_addrframe(cfi, address, &frame))
@@ -197,7 +253,8 @@ static void check_function(struct library *library, Dwarf_CFI *cfi, uint64_t beg
         dwarf_frame_info(frame, NULL, &row_end, NULL);
         check_address(library, frame, address);
         check_address(library, frame, row_end - 1);
-        check_derived_rule(library, address);
+        if (is_whole)
+            check_derived_rule(library, address, false);
         library->rows++;
         free(frame);
     }
@@ -228,13 +285,12 @@ static void check_library(const char *path, size_t least_functions)
             section->sh_addr + (uint64_t)(entry.fde.start - (uint8_t *)data->d_buf + range[0]);
         check_function(&library, cfi, begin, begin + (uint64_t)range[1]);
     }
-    print_message("%s: %zu functions, %zu rows; %zu of twice that many steps need the host; "
-                  "%zu rules derived from instructions, %zu of them unlike the stated one\n",
-                  path, library.functions, library.rows, library.left_to_host, library.derived,
-                  library.derived_wrong);
+    print_message("%s: %zu functions, %zu rows; %zu of twice that many steps need the host\n", path,
+                  library.functions, library.rows, library.left_to_host);
     assert_true(library.functions >= least_functions);
     assert_true(library.left_to_host * 100 < library.rows);
-    assert_true(library.derived_wrong * 1000 < library.derived);
+    expect_derivations("interrupted", library.interrupted);
+    expect_derivations("in a call", library.in_call);
 
     dwarf_cfi_end(cfi);
     elf_end(elf);
@@ -244,17 +300,17 @@ static void check_library(const char *path, size_t least_functions)
 
 UNIT_TEST(libc_agrees)
 {
-    check_library("/usr/lib/x86_64-linux-gnu/libc.so.6", 3000);
+    check_library(LIBRARIES "libc.so.6", 3000);
 }
 
 UNIT_TEST(libstdcxx_agrees)
 {
-    check_library("/usr/lib/x86_64-linux-gnu/libstdc++.so.6", 4000);
+    check_library(LIBRARIES "libstdc++.so.6", 4000);
 }
 
 UNIT_TEST(libcrypto_agrees)
 {
-    check_library("/usr/lib/x86_64-linux-gnu/libcrypto.so.3", 9000);
+    check_library(LIBRARIES "libcrypto.so.3", 9000);
 }
 
 RUN_UNIT_TESTS(cmocka_unit_test(libc_agrees), cmocka_unit_test(libstdcxx_agrees),

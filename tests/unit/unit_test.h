@@ -9,6 +9,12 @@
 #include <cmocka.h>
 #include <glib.h>
 
+#ifdef __aarch64__
+#define LIBRARIES "/usr/lib/aarch64-linux-gnu/"
+#else
+#define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
+#endif
+
 #define UNIT_TEST(name) static void name(void **state G_GNUC_UNUSED)
 
 #define RUN_UNIT_TESTS(...)                                                                        \

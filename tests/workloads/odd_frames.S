@@ -66,6 +66,9 @@ WITH_RULES previous_rip_zero, "nop", ".cfi_def_cfa %rdi, 64"
 WITH_RULES previous_rbp_zero, "nop", ".cfi_offset %rbp, 2048"
 WITH_RULES no_progress, "lea -64(%rsp), %r12", ".cfi_def_cfa %r12, 0"
 
+/* As previous_rbp_zero, with a frame so large that BPF restarts in its caller. */
+WITH_RULES far_rbp, "sub $300000, %rsp", ".cfi_adjust_cfa_offset 300000", ".cfi_offset %rbp, 2048"
+
 FUNCTION internal_error
     .cfi_startproc
     xor %ebp, %ebp

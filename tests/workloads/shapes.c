@@ -54,15 +54,16 @@ DEEP(900)
 DEEP(5000)
 
 /* The middle of the array is never touched, so it cannot be read. */
-#define WIDE(name, bytes)                                                                          \
+#define WIDE(name, bytes, callee)                                                                  \
     FRAME void name(void)                                                                          \
     {                                                                                              \
         char array[bytes];                                                                         \
         __asm__ volatile("" : : "r"(array));                                                       \
-        leaf();                                                                                    \
+        callee();                                                                                  \
     }
-WIDE(wide_frame, 128 << 10)
-WIDE(huge_frame, 1 << 20)
+WIDE(wide_frame, 128 << 10, leaf)
+WIDE(huge_frame, 1 << 20, leaf)
+WIDE(two_huge_frames, 1 << 20, huge_frame)
 
 FRAME void with_alloca(void)
 {
@@ -159,6 +160,14 @@ FRAME void through_plt(void)
 /* Hardly any tick lands in a stub by itself, so this one is made to jump to its own start. */
 FRAME void in_plt(void)
 {
+#ifdef __aarch64__
+    uint32_t *stub = NULL; /* adrp x16, page; ldr x17, [x16, offset] */
+    __asm__("adr %0, 1f; b 2f; 1: b getppid; 2:" : "=r"(stub));
+    stub += (int32_t)(*stub << 6) >> 6;
+    stub += *stub == 0xd503245f; /* bti c */
+    uintptr_t pages = (stub[0] >> 5 & 0x7ffff) << 2 | (stub[0] >> 29 & 3);
+    void **slot = (void **)((((uintptr_t)stub >> 12) + pages) << 12) + (stub[1] >> 10 & 0xfff);
+#else
     char *stub = NULL;
     __asm__("lea getppid@PLT(%%rip), %0" : "=r"(stub));
     char *jump = memmem(stub, 8, "\xff\x25", 2);
@@ -166,9 +175,29 @@ FRAME void in_plt(void)
     int32_t distance = 0;
     memcpy(&distance, jump + 2, sizeof distance);
     char **slot = (char **)(jump + 6 + distance);
+#endif
     REQUIRE(!mprotect((void *)((uintptr_t)slot & ~4095UL), 4096, PROT_READ | PROT_WRITE));
     *slot = stub;
     ((void (*)(void))stub)();
+}
+
+FRAME int compare(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+FRAME void in_libc(void)
+{
+    static char texts[500][32];
+    while (thread_cpu_ms() < ms) {
+        for (int i = 0; i < 500; i++) {
+            snprintf(texts[i], sizeof texts[i], "%g", 1.0 / (i + 1));
+            char *copy = strdup(texts[i]);
+            __asm__ volatile("" : : "r"(copy), "r"(strtod(copy, NULL) > 0));
+            free(copy);
+        }
+        qsort(texts, 500, sizeof *texts, compare);
+    }
 }
 
 FRAME void in_kernel(void)
@@ -239,7 +268,9 @@ int main(int argc, char **argv)
         SHAPE(depth_5000),
         SHAPE(wide_frame),
         SHAPE(huge_frame),
+        SHAPE(two_huge_frames),
         SHAPE(with_alloca),
+        SHAPE(in_libc),
         SHAPE(realigned),
         SHAPE(in_signal),
         SHAPE(in_thread),

@@ -157,7 +157,7 @@ static struct elf_extent cold_part(const struct elf_file *file, const GElf_Sym *
     GElf_Sym cold = {0};
     if (!cfi_table_find(table, symbol->st_value, &hot) && cfi_table_following(table, &hot, &next) &&
         !cfi_row_at(&next, next.begin, &row) && row.cfa.place == CFI_IS_REGISTER &&
-        row.cfa.offset > (int64_t)sizeof(uint64_t))
+        row.cfa.offset > ARCH_CALL_BYTES)
         cold = (GElf_Sym){.st_value = next.begin, .st_size = next.end - next.begin};
     cfi_table_free(table);
     return code_of(file, &cold);
