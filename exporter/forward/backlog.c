@@ -108,11 +108,14 @@ bool backlog_extend(struct backlog *backlog, GQueue *parcels, int64_t until_ns, 
     return false;
 }
 
-void backlog_remove(struct backlog *backlog, GList *link)
+void backlog_mark(const struct backlog *backlog, const struct parcel *parcel)
 {
-    struct parcel *parcel = link->data;
     if (pwrite(backlog->fd, MARK_DONE, 1, parcel->mark_offset) != 1)
         g_warning("cannot write %s/" FILE_NAME ": %s", backlog->folder->path, g_strerror(errno));
-    parcel_free(parcel);
+}
+
+void backlog_remove(struct backlog *backlog, GList *link)
+{
+    parcel_free(link->data);
     g_queue_delete_link(&backlog->parcels, link);
 }

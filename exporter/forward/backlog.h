@@ -19,5 +19,8 @@ void backlog_free(struct backlog *backlog);
 /* Takes the parcels out of `parcels`, unless it fails. */
 bool backlog_extend(struct backlog *backlog, GQueue *parcels, int64_t until_ns, GError **error);
 
-/* Frees the parcel. */
+/* Notes in the file that it is done. Any thread may, while nothing else changes the backlog. */
+void backlog_mark(const struct backlog *backlog, const struct parcel *parcel);
+
+/* Frees the parcel. Unless that was marked, a restart may find it again. */
 void backlog_remove(struct backlog *backlog, GList *link);

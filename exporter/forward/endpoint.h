@@ -1,4 +1,5 @@
-/* One HTTP server and its credentials, which go nowhere else: redirects are not followed. */
+/* One HTTP server and its credentials, which go nowhere else: redirects are not followed.
+ * Threads may make requests at once. */
 #pragma once
 
 #include <glib.h>
@@ -21,9 +22,6 @@ struct endpoint_options {
 bool endpoint_options_set_url(struct endpoint_options *options, const char *text, GError **error);
 void endpoint_options_clear(struct endpoint_options *options);
 
-/* The code of an error in this domain is the reply's status. */
-#define ENDPOINT_STATUS_ERROR g_quark_from_static_string("endpoint status")
-
 struct endpoint;
 
 /* `options` must outlive it. */
@@ -33,3 +31,7 @@ void endpoint_free(struct endpoint *endpoint);
 /* Posts `json`, or gets if that is NULL. Returns the body of a successful reply, or NULL. */
 GBytes *endpoint_request(struct endpoint *endpoint, const char *target, const char *json,
                          GError **error);
+
+/* Whether the error is a 400 from the server itself, and not from a proxy or a wrong port: then the
+ * same request will never succeed. */
+bool endpoint_error_is_final(const GError *error);

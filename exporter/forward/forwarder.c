@@ -7,6 +7,11 @@
 #include "exporter/forward/source.h"
 #include "exporter/forward/stop.h"
 
+/* Pyroscope answers when it has flushed, twice a second; one by one, 30 series would be too many.
+ */
+#define MAX_PUSHES_AT_ONCE 32U
+#define FLUSH_NS (5 * SECOND_NS)
+
 struct forwarder {
     const struct options *options;
     struct folder *folder;
@@ -19,6 +24,16 @@ struct forwarder {
     int64_t piece_due_ns;
     int64_t paused_until_ns;
     unsigned failures_in_a_row;
+    unsigned batch_size;
+    bool is_behind;
+};
+
+struct attempt {
+    const struct forwarder *forwarder;
+    GList *link; /* to the parcel */
+    GBytes *profile;
+    GError *error;
+    GThread *thread;
 };
 
 /* Doubles from a sixteenth of the interval, with jitter, so that a fleet does not return at once.
@@ -78,7 +93,8 @@ static bool take_piece(struct forwarder *forwarder, struct piece *piece, int64_t
     if (backlog->planned_until_ns && piece->oldest_ns > from_ns)
         g_warning("skipping %.3f s that the exporter does not have: it restarted, or they expired",
                   (double)(piece->oldest_ns - from_ns) / 1e9);
-    forwarder->piece_due_ns = started_ns + (piece->until_ns < until_ns ? interval_ns : 0);
+    forwarder->is_behind = piece->until_ns >= until_ns;
+    forwarder->piece_due_ns = started_ns + (forwarder->is_behind ? 0 : interval_ns);
     return backlog_extend(backlog, &piece->parcels, MAX(piece->until_ns, piece->oldest_ns), error);
 }
 
@@ -94,36 +110,78 @@ static void plan(struct forwarder *forwarder, int64_t least_ns)
     piece_clear(&piece);
 }
 
-static bool store(struct forwarder *forwarder, const struct parcel *parcel, GBytes *profile,
-                  GError **error)
+static void *store(void *context)
 {
-    return forwarder->directory
-               ? directory_store(forwarder->directory, parcel, profile, error)
-               : push_profile(forwarder->store, forwarder->options, parcel, profile, error);
+    struct attempt *attempt = context;
+    const struct forwarder *forwarder = attempt->forwarder;
+    const struct parcel *parcel = attempt->link->data;
+    if (forwarder->directory
+            ? directory_store(forwarder->directory, parcel, attempt->profile, &attempt->error)
+            : push_profile(forwarder->store, forwarder->options, parcel, attempt->profile,
+                           &attempt->error))
+        backlog_mark(forwarder->backlog, parcel);
+    return NULL;
 }
 
-/* False if it stays in the backlog. */
-static bool deliver(struct forwarder *forwarder, GList *link)
+static void begin(struct attempt *attempt)
 {
-    struct parcel *parcel = link->data;
+    const struct forwarder *forwarder = attempt->forwarder;
+    attempt->profile =
+        source_pull(forwarder->source, attempt->link->data, forwarder->store, &attempt->error);
+    if (attempt->profile && forwarder->store)
+        attempt->thread = g_thread_try_new("push", store, attempt, NULL);
+    if (attempt->profile && !attempt->thread)
+        store(attempt);
+}
+
+/* False if the parcel stays in the backlog. */
+static bool settle(struct forwarder *forwarder, struct attempt *attempt)
+{
+    if (attempt->thread)
+        g_thread_join(attempt->thread);
+    g_bytes_unref(attempt->profile);
+    g_autoptr(GError) error = attempt->error;
+    struct parcel *parcel = attempt->link->data;
     g_autofree char *name = describe(parcel);
-    g_autoptr(GError) error = NULL;
-    g_autoptr(GBytes) profile = source_pull(forwarder->source, parcel, forwarder->store, &error);
-    if (source_has_lost(error)) {
-        g_warning("gave up on %s: %s", name, error->message);
-    } else if (profile && store(forwarder, parcel, profile, &error)) {
+    if (!error) {
         g_log(NULL, forwarder->failures_in_a_row ? G_LOG_LEVEL_INFO : G_LOG_LEVEL_DEBUG,
               "stored %s", name);
-        forwarder->failures_in_a_row = 0;
+    } else if (endpoint_error_is_final(error)) {
+        g_warning("gave up on %s: %s", name, error->message);
+        backlog_mark(forwarder->backlog, parcel);
     } else {
         if (!stop_is_pending())
             g_warning("could not store %s: %s; will try again", name, error->message);
         parcel->due_ns = now_ns() + back_off_ns(forwarder, ++parcel->failures, 9);
-        pause_after_failure(forwarder);
         return false;
     }
-    backlog_remove(forwarder->backlog, link);
+    backlog_remove(forwarder->backlog, attempt->link);
     return true;
+}
+
+/* Tries the parcel at `link`, and with it those that follow and are due. Batches grow while they
+ * succeed, so a store that is down sees one profile at a time. */
+static void deliver(struct forwarder *forwarder, GList *link)
+{
+    struct attempt attempts[MAX_PUSHES_AT_ONCE];
+    unsigned count = 0;
+    for (; link && count < MAX(forwarder->batch_size, 1); link = link->next) {
+        if (count && ((struct parcel *)link->data)->due_ns > now_ns())
+            continue;
+        attempts[count] = (struct attempt){forwarder, link};
+        begin(&attempts[count]);
+        if (!attempts[count++].profile)
+            break;
+    }
+    unsigned done = 0;
+    for (unsigned i = 0; i < count; i++)
+        done += settle(forwarder, &attempts[i]);
+    unsigned kept = done == count ? forwarder->batch_size : 0;
+    forwarder->batch_size = MIN(MAX(2 * done, kept), MAX_PUSHES_AT_ONCE);
+    if (done)
+        forwarder->failures_in_a_row = 0;
+    else
+        pause_after_failure(forwarder);
 }
 
 /* One that has not been tried is due at 0. NULL if there is none at all. */
@@ -158,11 +216,16 @@ static bool step(struct forwarder *forwarder)
 /* An exporter that stops along with us takes its history with it. */
 static void flush(struct forwarder *forwarder)
 {
-    plan(forwarder, 1);
-    int64_t deadline_ns = now_ns() + 5 * SECOND_NS;
-    while (now_ns() < deadline_ns && !stop_is_pending()) {
-        GList *parcel = soonest_parcel(forwarder->backlog, &(int64_t){0});
-        if (!parcel || !deliver(forwarder, parcel))
+    int64_t deadline_ns = now_ns() + FLUSH_NS;
+    forwarder->is_behind = true;
+    while (!forwarder->failures_in_a_row && now_ns() < deadline_ns && !stop_is_pending()) {
+        int64_t due_ns = 0;
+        GList *parcel = soonest_parcel(forwarder->backlog, &due_ns);
+        if (!due_ns)
+            deliver(forwarder, parcel);
+        else if (forwarder->is_behind)
+            plan(forwarder, 0);
+        else
             return;
     }
 }
@@ -194,8 +257,7 @@ bool forwarder_run(const struct options *options, GError **error)
         g_info("forwarding; progress is kept in %s", options->directory);
         while (step(&forwarder))
             ;
-        if (!forwarder.failures_in_a_row)
-            flush(&forwarder);
+        flush(&forwarder);
     }
     directory_free(forwarder.directory);
     backlog_free(forwarder.backlog);

@@ -13,6 +13,6 @@ programs += {
       'source.c',
       'stop.c',
     ),
-    dependencies: [command_line, dependency('jansson'), dependency('libcurl')],
+    dependencies: [command_line, dependency('jansson'), dependency('libcurl'), dependency('threads')],
   ),
 }

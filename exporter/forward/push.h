@@ -1,4 +1,4 @@
-/* Parca's WriteRaw and Pyroscope's Push, in their JSON forms. */
+/* Parca's WriteRaw and Pyroscope's Push, in their JSON forms. Threads may push at once. */
 #pragma once
 
 #include "exporter/forward/endpoint.h"

@@ -69,8 +69,3 @@ GBytes *source_pull(struct endpoint *source, const struct parcel *parcel, bool h
         *parcel->query ? "&" : "", parcel->query);
     return endpoint_request(source, target, NULL, error);
 }
-
-bool source_has_lost(const GError *error)
-{
-    return g_error_matches(error, ENDPOINT_STATUS_ERROR, 400);
-}

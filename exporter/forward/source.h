@@ -17,6 +17,3 @@ void piece_clear(struct piece *piece);
 
 GBytes *source_pull(struct endpoint *source, const struct parcel *parcel, bool has_budget,
                     GError **error);
-
-/* Whether source_pull() failed because the exporter no longer has that profile. */
-bool source_has_lost(const GError *error);
