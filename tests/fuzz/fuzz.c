@@ -65,3 +65,11 @@ bool fuzz_read_memory(void *memory G_GNUC_UNUSED, uint64_t address, void *out, u
     memset(out, (int)address, size);
     return address % 7;
 }
+
+char *fuzz_text(struct cursor *input)
+{
+    size_t length = strnlen((const char *)input->at, cursor_left(input));
+    char *text = g_strndup((const char *)input->at, length);
+    cursor_take(input, MIN(length + 1, cursor_left(input)));
+    return text;
+}

@@ -82,3 +82,22 @@ def line_table():
         for table in code.co_linetable, code.co_lnotab:
             if len(table) >= 16:
                 yield struct.pack("<ih", code.co_firstlineno, 2) + table
+
+
+def cgroup_list():
+    container, pod = b"3f2a" * 16, b"0b5c2f1e_77aa_4c1d_9e0f_5d6c7b8a9f00"
+    yield b"0::/user.slice/user-1000.slice/user@1000.service/app.slice/_cpu@a.service\n"
+    yield b"0::/kubepods.slice/kubepods-pod%s.slice/crio-%s.scope\n" % (pod, container)
+    yield b"4:cpu,cpuacct:/docker/%s\n1:name=systemd:/a.service\n0::/\n" % container
+    yield b"0::/\n\0/kubepods/pod%s/a.slice:cri-containerd:%s" % (pod, container)
+
+
+def query():
+    for text in [
+        "seconds=1m30s&cursor=a&root=service&budget=off&unlisted=pod",
+        "last=1.5h&format=folded&interpreter=show&unresolved=address",
+        "from=-20m&until=now&timeline=1&service=a\\,b,,c\\\\&pid=1,2",
+        "from=1000.123456789&until=2001-01-02T14:30:00.5 01:00&team=",
+        "by=service, uid&step=10s&top=5&keep=on",
+    ]:
+        yield text.replace("&", "\0").replace("=", "\0").encode()
