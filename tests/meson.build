@@ -33,4 +33,11 @@ endforeach
 executable('dwarf_probe', 'tools/dwarf_probe.c', dependencies: [aggregate, dwarf_lines, cmocka])
 executable('store_bench', 'bench/store_bench.c', dependencies: [exporter, cmocka])
 
+executable(
+  'pprof_exporter_tsan',
+  'tools/tsan_glib.c',
+  dependencies: programs['pprof_exporter'],
+  build_by_default: false, # it needs -Db_sanitize=thread
+)
+
 subdir('fuzz')

@@ -1,7 +1,9 @@
-"""Runs a job as a named service."""
+"""Runs jobs as named services, and discovers and scrapes those as a store would."""
 
+import json
 import os
 import subprocess
+from urllib.parse import urlencode
 
 
 def run_as(exporter, service, *command):
@@ -14,3 +16,18 @@ def run_as(exporter, service, *command):
     ) as shell:
         assert shell.stdout.readline() == b"0\n"
         exporter.get("/debug/timeline")
+
+
+def discover(exporter, **query):
+    reply = exporter.get(f"/sd?{urlencode(query)}")
+    assert reply.status == 200 and reply.headers["Content-Type"] == "application/json", reply.body
+    targets = json.loads(reply.body)
+    assert all(target["targets"] == [exporter.address] for target in targets)
+    assert all(all(target["labels"].values()) for target in targets), "scrapers drop empty labels"
+    return [target["labels"] for target in targets]
+
+
+def scrape_target(exporter, labels, **query):
+    prefix = "__param_"
+    query |= {key.removeprefix(prefix): v for key, v in labels.items() if key.startswith(prefix)}
+    return exporter.profile(**query)

@@ -1,32 +1,26 @@
 """Cursors and discovery: whoever follows one gets every sample once."""
 
-import json
 import socket
 import struct
 import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlencode
 
 import pytest
 
 from harness.exporter import wait_for
 from harness.paths import SANITIZED_BUILD
 from harness.programs import running
-from harness.services import run_as
+from harness.services import discover, run_as, scrape_target
 
 PROFILE = "/debug/pprof/profile"
 
 
 def abandon(exporter, query, read_bytes, reset=False):
     """Asks for a profile and leaves after reading so much of it. Returns the reply's length."""
-    host, port = exporter.address.rsplit(":", 1)
-    with socket.socket() as connection:
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+    with exporter.send(f"{PROFILE}?{query}", receive_buffer=2048) as connection:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
-        connection.connect((host, int(port)))
-        connection.sendall(f"GET {PROFILE}?{query} HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
         head = connection.recv(read_bytes) if read_bytes else b""
     return int(head.split(b"Content-Length: ")[1].split()[0]) if head else None
 
@@ -123,21 +117,6 @@ def test_a_cursor_that_fell_behind_the_history_says_so(start_exporter, spawn, sp
     assert rest.samples.total and "fell behind the history" in rest.comments[0]
     skipped = exporter.metrics()("cursor_skipped_seconds_total")
     assert skipped == pytest.approx(rest.start - end, abs=0.001)
-
-
-def discover(exporter, **query):
-    reply = exporter.get(f"/sd?{urlencode(query)}")
-    assert reply.status == 200 and reply.headers["Content-Type"] == "application/json", reply.body
-    targets = json.loads(reply.body)
-    assert all(target["targets"] == [exporter.address] for target in targets)
-    assert all(all(target["labels"].values()) for target in targets), "scrapers drop empty labels"
-    return [target["labels"] for target in targets]
-
-
-def scrape_target(exporter, labels, **query):
-    prefix = "__param_"
-    query |= {key.removeprefix(prefix): v for key, v in labels.items() if key.startswith(prefix)}
-    return exporter.profile(**query)
 
 
 def test_a_job_that_ended_before_it_was_discovered_is_read_whole(start_exporter, spinner):
