@@ -99,7 +99,7 @@ function completeness(process) {
   return [
     make("span", { className: "meter" }, filled),
     percent(share),
-    truncated > 0 && quiet(`${count(truncated)} too deep`),
+    truncated > 0 && quiet(` ${count(truncated)} too deep`),
   ];
 }
 
@@ -109,7 +109,7 @@ function processRows(process) {
   const href = linkTo({ tab: "profile", zoom: "", filters: filtersWith("pid", `${pid}`) });
   const link = make("a", { href, title: "Show its flame graph" }, `${labels.comm || "[none]"}`);
   const cells = [
-    [link, quiet(`${labels.exe ?? ""}`)],
+    [link, " ", quiet(`${labels.exe ?? ""}`)],
     [`${pid}`],
     [`${labels.service ?? ""}`],
     [RUNTIME_NAMES[runtime] ?? runtime],
