@@ -133,6 +133,7 @@ static void take_exec(struct intake *intake, const struct exec_record *record)
     struct newcomer newcomer = {process_ref(process_at(intake, record->pid, record->time_ns)),
                                 (int64_t)record->time_ns, FIRST_LOOK_NS, 0};
     newcomer.process->executable_key = record->executable_key;
+    newcomer.process->exec_cgroup_id = record->cgroup_id;
     g_array_append_val(intake->newcomers, newcomer);
 }
 

@@ -6,7 +6,8 @@
 #include "aggregate/process/procfs.h"
 #include "bpf/error.h"
 
-#define MAX_IDLE_FILE_NS (120 * SECOND_NS)
+#define USUAL_IDLE_SWEEPS (unsigned)(120 * SECOND_NS / MAINTENANCE_INTERVAL_NS)
+#define LARGE_TABLE_BYTES ((size_t)256 << 10)
 
 static struct memory_use current_use(const struct pipeline *pipeline)
 {
@@ -53,16 +54,38 @@ static void measure_other(const struct pipeline *pipeline, bool is_tight)
     g_mutex_unlock(&pipeline->store->reading);
 }
 
-static void sweep_caches(const struct pipeline *pipeline, bool must_shed)
+static void sweep_files(const struct pipeline *pipeline, unsigned max_idle_sweeps)
 {
     struct counters *counters = pipeline->counters;
     size_t before = counters->symbol_bytes;
-    counters->symbol_bytes =
-        file_table_sweep(pipeline->files,
-                         must_shed ? 1 : MAX_IDLE_FILE_NS / MAINTENANCE_INTERVAL_NS) +
-        kernel_names_bytes(pipeline->kernel);
-    counters->cache_sheds += must_shed && counters->symbol_bytes < before;
-    counters->runtime_bytes = runtimes_sweep(pipeline->runtimes);
+    size_t after =
+        file_table_sweep(pipeline->files, max_idle_sweeps) + kernel_names_bytes(pipeline->kernel);
+    counters->symbol_bytes = after;
+    counters->cache_sheds +=
+        max_idle_sweeps < USUAL_IDLE_SWEEPS && after + LARGE_TABLE_BYTES < before;
+}
+
+static struct memory_plan plan_with(const struct pipeline *pipeline, size_t more_cache_bytes)
+{
+    struct memory_use use = current_use(pipeline);
+    use.caches += more_cache_bytes;
+    return memory_plan_make(&use);
+}
+
+/* Files that are not in use go first, and then all; but not for nothing, or a table that alone is
+ * too large would be read again and again. */
+void maintenance_make_room(const struct pipeline *pipeline, size_t bytes)
+{
+    struct counters *counters = pipeline->counters;
+    for (unsigned idle = 2; bytes >= LARGE_TABLE_BYTES && idle-- > 0;)
+        if (plan_with(pipeline, bytes).sheds_caches &&
+            counters->symbol_bytes > kernel_names_bytes(pipeline->kernel) + LARGE_TABLE_BYTES)
+            sweep_files(pipeline, idle);
+    counters->symbol_bytes += bytes;
+    if (bytes >= LARGE_TABLE_BYTES) {
+        follow_plan(pipeline, now_ns());
+        malloc_trim(0);
+    }
 }
 
 void maintenance_run(const struct pipeline *pipeline)
@@ -74,9 +97,9 @@ void maintenance_run(const struct pipeline *pipeline)
 
     /* Symbol tables can be read again, and history cannot, so they go first. */
     measure_other(pipeline, false);
-    struct memory_use use = current_use(pipeline);
-    struct memory_plan plan = memory_plan_make(&use);
-    sweep_caches(pipeline, plan.sheds_caches);
+    struct memory_plan plan = plan_with(pipeline, 0);
+    sweep_files(pipeline, plan.sheds_caches ? 1 : USUAL_IDLE_SWEEPS);
+    pipeline->counters->runtime_bytes = runtimes_sweep(pipeline->runtimes);
     if (plan.is_tight)
         measure_other(pipeline, true);
     follow_plan(pipeline, now_ns());

@@ -8,5 +8,8 @@
 
 void maintenance_run(const struct pipeline *pipeline);
 
+/* Sheds what it must so that a table of this size can be read. */
+void maintenance_make_room(const struct pipeline *pipeline, size_t bytes);
+
 /* Shares the memory out, once the kernel's part is known. False if the limit is too small. */
 bool maintenance_begin(const struct pipeline *pipeline, GError **error);

@@ -7,6 +7,7 @@ aggregate_sources = files(
   'maintenance.c',
   'memory_plan.c',
   'native_names.c',
+  'new_frames.c',
   'outcomes.c',
   'pipeline.c',
   'process/address_space.c',

@@ -5,6 +5,8 @@
 #include "aggregate/binary/demangle.h"
 #include "aggregate/process/debug_file.h"
 
+#define MAX_INDEX_BYTES ((size_t)32 << 20)
+
 struct frame_key native_frame_key(const struct placed_frame *frame)
 {
     const struct mapped_file *file = frame->region->mapping->file;
@@ -57,6 +59,30 @@ void native_names_prepare(const struct code_region *region, const struct process
         binary->debug_file = debug_file_find(binary->elf, region->mapping->file->path,
                                              &memory->process->lineage, debug_directories);
     binary->has_sought_debug_file = true;
+}
+
+/* An index has a smaller entry than the file for each symbol that is a function. */
+static size_t index_bytes(const struct elf_file *file)
+{
+    const GElf_Shdr *symbols = elf_file_section(file, ".symtab");
+    struct elf_extent extent =
+        elf_section_extent(symbols ? symbols : elf_file_section(file, ".dynsym"));
+    return MIN(MIN(extent.size, file->size) / 3 * 2, MAX_INDEX_BYTES);
+}
+
+size_t native_names_unread_bytes(const struct placed_frame *frame,
+                                 const struct process_memory *memory,
+                                 const GPtrArray *debug_directories)
+{
+    struct binary *binary = frame->region->binary;
+    if (!binary || !binary_lock(binary))
+        return 0;
+    native_names_prepare(frame->region, memory, debug_directories);
+    bool is_unread = !binary->symbols && !binary->debug_symbols && !binary_go(binary);
+    size_t bytes =
+        is_unread ? index_bytes(binary->debug_file ? binary->debug_file : binary->elf) : 0;
+    binary_unlock(binary);
+    return bytes;
 }
 
 bool native_frame_name(const struct placed_frame *frame, const struct process_memory *memory,

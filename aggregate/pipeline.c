@@ -1,7 +1,7 @@
 #include "aggregate/pipeline.h"
 
-#include "aggregate/debug_info/new_frames.h"
 #include "aggregate/maintenance.h"
+#include "aggregate/new_frames.h"
 #include "aggregate/unwind/host_walk.h"
 #include "aggregate/unwind/process_view.h"
 
@@ -147,6 +147,7 @@ static void run_sample(struct job *generic)
     struct name_sources sources = {pipeline->kernel, pipeline->options.debug_directories};
     stack_builder_build(&builder, sources, record, &native, &runtime);
     struct new_frames new_frames;
+    new_frames.pipeline = pipeline;
     new_frames.builder = &builder;
     new_frames.count = 0;
     struct store_sample stored = {.window = job->window,
@@ -159,8 +160,7 @@ static void run_sample(struct job *generic)
         labeller_find(pipeline->labeller, memory.process, record->cgroup_id, record->initial_sp);
     set_labels(&pipeline->options, record, &memory, labels, stored.labels);
     store_add(pipeline->store, &stored);
-    if (pipeline->debug_info)
-        new_frames_ask(&new_frames, pipeline->debug_info, pipeline->options.debuginfod_urls);
+    new_frames_ask_for_lines(&new_frames);
 
     count_outcome(job, &native, &builder, stored.labels);
     process_labels_unref(labels);

@@ -1,4 +1,4 @@
-aggregate_sources += files('debug_info.c', 'new_frames.c', 'shared_dwarf.c', 'supervisor.c')
+aggregate_sources += files('debug_info.c', 'shared_dwarf.c', 'supervisor.c')
 
 dwarf_lines = declare_dependency(
   sources: files('child/dwarf_lines.c', 'child/range_index.c'),

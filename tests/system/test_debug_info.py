@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 import zlib
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from harness.apt import output
 from harness.exporter import wait_for
 from harness.network import private_network
 from harness.paths import BUILD, EXPORTER, SANITIZED_BUILD, WORKLOADS
+from harness.programs import PROGRAMS
 
 SOURCE = WORKLOADS / "inlined.c"
 READER_CAP_BYTES = 512 << 20
@@ -286,7 +288,7 @@ def agreement_with_llvm(program):
     "command",
     [
         "g++ -O2 -gdwarf-5 -std=c++17 templates.cpp",
-        "clang++-19 -O2 -gdwarf-4 -std=c++17 -ffunction-sections -Wl,--gc-sections templates.cpp",
+        "clang++-19 -w -O2 -gdwarf-4 -std=c++17 -ffunction-sections -Wl,--gc-sections templates.cpp",
         "rustc -O -g containers.rs",
     ],
     ids=["gcc", "clang", "rustc"],
@@ -295,3 +297,47 @@ def test_10000_addresses_agree_with_llvm(command, tmp_path):
     output(*command.split(), "-o", tmp_path / "program", cwd=WORKLOADS)
     differences = agreement_with_llvm(tmp_path / "program")
     assert len(differences) <= 10, "\n".join(differences[:5])
+
+
+def resident_peak_bytes(pid):
+    return int(status_of(pid)["VmHWM"].split()[0]) * 1024
+
+
+@pytest.mark.parametrize("program", ["clang", "node"])
+def test_the_first_profile_of_a_large_binary_is_on_time_and_small(start_exporter, spawn, program):
+    command = PROGRAMS["clang"] if program == "clang" else ["node", WORKLOADS / "compiling.js"]
+    exporter = start_exporter(hz=97)
+    before = resident_peak_bytes(exporter.pid)
+    spawn(*command)
+    began = time.monotonic()
+    profile = exporter.profile(seconds=3)
+    late, grown = time.monotonic() - began - 3, resident_peak_bytes(exporter.pid) - before
+    print(f"{late:.3f} s after its end, {grown / (1 << 20):.1f} MiB more")
+    large = ("libLLVM", "libclang", "node")
+    assert any(
+        frame.system_name and any(name in frame.module for name in large)
+        for sample in profile.samples
+        for frame in sample.frames
+    )
+    assert grown <= 16 << 20
+
+
+@pytest.mark.slow
+def test_a_gigabyte_of_dwarf_keeps_the_reader_within_its_cap(exporter, spawn, build):
+    padding = build("templates.cpp", "-c", "-g", "-Dmain=unused", compiler="g++")
+    copies = [padding] * ((1 << 30) // padding.stat().st_size * 4)
+    program = build(
+        "inlined.c",
+        "-g",
+        "-B/usr/lib/llvm-19/bin",
+        "-fuse-ld=lld",
+        "-Wl,-z,muldefs",
+        *copies,
+        "-lstdc++",
+    )
+    assert program.stat().st_size > 1 << 30
+    expect_lines(exporter, spawn(program).pid)
+    peaks = [resident_peak_bytes(pid) for pid in children_of(children_of(exporter.pid)[0])]
+    print(f"{program.stat().st_size >> 20} MiB of file, {max(peaks) >> 20} MiB resident at most")
+    assert max(peaks) < READER_CAP_BYTES
+    program.unlink()

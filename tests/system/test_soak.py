@@ -162,11 +162,11 @@ def test_symbols_are_shed_before_history(start_exporter, spawn, build, tmp_path)
     functions = "".join(f".type f{n},@function\nf{n}: ret\n.size f{n},1\n" for n in range(300_000))
     (tmp_path / "many.s").write_text(functions + '.section .note.GNU-stack,"",@progbits\n')
     program = build("spinner.c", tmp_path / "many.s")
-    exporter = start_exporter("--memory.limit=32MiB")
-    for number in range(4):
+    exporter = start_exporter("--memory.limit=48MiB")
+    for number in range(8):
         process = spawn(shutil.copy(program, tmp_path / f"many{number}"))
         exporter.wait_for_samples(50, pid=process.pid).expect(lambda s: s.has("a", "b"), 0.5)
         process.send_signal(signal.SIGSTOP)
     wait_for(lambda: exporter.metrics()("cache_sheds_total"))
     assert exporter.metrics()("history_shed_windows_total") == 0
-    assert peak_bytes(exporter) <= 32 * MIB
+    assert peak_bytes(exporter) <= 48 * MIB

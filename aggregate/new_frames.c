@@ -1,16 +1,22 @@
-#include "aggregate/debug_info/new_frames.h"
+#include "aggregate/new_frames.h"
 
 #include <fcntl.h>
 
+#include "aggregate/maintenance.h"
+#include "aggregate/native_names.h"
 #include "aggregate/process/debug_file.h"
 
 void new_frames_name(void *context, size_t index, struct frame_key *key, struct frame_name *name)
 {
     struct new_frames *frames = context;
     const struct frame_origin *origin = &frames->builder->origins[index];
+    bool is_native = origin->kind == ORIGIN_NATIVE || origin->kind == ORIGIN_INTERPRETER;
+    if (is_native)
+        maintenance_make_room(frames->pipeline, native_names_unread_bytes(
+                                                    origin->subject, frames->builder->memory,
+                                                    frames->builder->sources.debug_directories));
     stack_builder_name(frames->builder, index, key, name);
-    if ((origin->kind == ORIGIN_NATIVE || origin->kind == ORIGIN_INTERPRETER) &&
-        name->source != SOURCE_GO)
+    if (is_native && name->source != SOURCE_GO)
         frames->frames[frames->count++] = (struct new_frame){origin->subject, *key};
 }
 
@@ -50,8 +56,10 @@ static void ask(const struct stack_builder *builder, const struct new_frame *new
     debug_info_ask(info, binary->id, question);
 }
 
-void new_frames_ask(const struct new_frames *frames, struct debug_info *info, bool may_fetch)
+void new_frames_ask_for_lines(const struct new_frames *frames)
 {
-    for (size_t i = 0; i < frames->count; i++)
-        ask(frames->builder, &frames->frames[i], info, may_fetch);
+    const struct pipeline *pipeline = frames->pipeline;
+    for (size_t i = 0; pipeline->debug_info && i < frames->count; i++)
+        ask(frames->builder, &frames->frames[i], pipeline->debug_info,
+            pipeline->options.debuginfod_urls);
 }
