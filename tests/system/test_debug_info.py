@@ -288,7 +288,7 @@ def agreement_with_llvm(program):
     "command",
     [
         "g++ -O2 -gdwarf-5 -std=c++17 templates.cpp",
-        "clang++-19 -w -O2 -gdwarf-4 -std=c++17 -ffunction-sections -Wl,--gc-sections templates.cpp",
+        "clang++-19 -w -O2 -gdwarf-4 -ffunction-sections -Wl,--gc-sections templates.cpp",
         "rustc -O -g containers.rs",
     ],
     ids=["gcc", "clang", "rustc"],
@@ -307,6 +307,7 @@ def resident_peak_bytes(pid):
 def test_the_first_profile_of_a_large_binary_is_on_time_and_small(start_exporter, spawn, program):
     command = PROGRAMS["clang"] if program == "clang" else ["node", WORKLOADS / "compiling.js"]
     exporter = start_exporter(hz=97)
+    Path(f"/proc/{exporter.pid}/clear_refs").write_text("5")  # forgets the peak of its start
     before = resident_peak_bytes(exporter.pid)
     spawn(*command)
     began = time.monotonic()
