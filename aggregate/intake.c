@@ -12,12 +12,6 @@
 /* In between, processes are read as their samples need them. */
 #define RESCAN_INTERVAL_NS (10 * SECOND_NS)
 
-struct newcomer {
-    struct process *process;
-    int64_t started_ns, look_after_ns;
-    unsigned mapping_changes; /* at the last look */
-};
-
 struct intake {
     struct pipeline *pipeline;
     struct counters *counters;
@@ -26,9 +20,9 @@ struct intake {
     struct repeats *repeats;
     struct time_range window; /* until the drain in progress */
     bool has_lost_records;
-    int64_t rescanned_ns; /* after a loss */
-    GArray *newcomers;
-    GPtrArray *to_inspect; /* processes that have mapped a file that may hold a runtime */
+    int64_t rescanned_ns;  /* after a loss */
+    GPtrArray *to_inspect; /* newcomers, and processes that have mapped what may be a runtime */
+    unsigned newcomers;
     unsigned cpu_count;
     struct stack_copy *stacks[]; /* of the hand-over that each CPU is sending */
 };
@@ -47,6 +41,13 @@ static void submit(void *context, struct sample *sample, uint32_t count)
         intake->counters->lost_to_full_queue += count;
 }
 
+static void await_inspection(struct intake *intake, struct process *process)
+{
+    if (!process->awaits_inspection)
+        g_ptr_array_add(intake->to_inspect, process_ref(process));
+    process->awaits_inspection = true;
+}
+
 static void apply_event(void *context, const struct sideband_event *event)
 {
     struct intake *intake = context;
@@ -55,15 +56,8 @@ static void apply_event(void *context, const struct sideband_event *event)
         intake->has_lost_records = true;
     }
     struct process *process = process_table_apply(intake->processes, event);
-    if (!process || process->awaits_inspection)
-        return;
-    process->awaits_inspection = true;
-    g_ptr_array_add(intake->to_inspect, process_ref(process));
-}
-
-static void clear_newcomer(void *newcomer)
-{
-    process_unref(((struct newcomer *)newcomer)->process);
+    if (process)
+        await_inspection(intake, process);
 }
 
 struct intake *intake_new(struct pipeline *pipeline, int64_t start_ns)
@@ -77,11 +71,9 @@ struct intake *intake_new(struct pipeline *pipeline, int64_t start_ns)
         .sideband = sideband_new(tables->cpu_count, apply_event, intake),
         .repeats = repeats_new(tables->cpus, tables->cpu_count, submit, intake),
         .window.from_ns = start_ns,
-        .newcomers = g_array_new(false, false, sizeof(struct newcomer)),
         .to_inspect = g_ptr_array_new_with_free_func((GDestroyNotify)process_unref),
         .cpu_count = tables->cpu_count,
     };
-    g_array_set_clear_func(intake->newcomers, clear_newcomer);
     return intake;
 }
 
@@ -91,7 +83,6 @@ void intake_free(struct intake *intake)
         return;
     for (unsigned cpu = 0; cpu < intake->cpu_count; cpu++)
         stack_copy_free(intake->stacks[cpu]);
-    g_array_unref(intake->newcomers);
     g_ptr_array_unref(intake->to_inspect);
     repeats_free(intake->repeats);
     sideband_free(intake->sideband);
@@ -128,13 +119,15 @@ static void take_sample(struct intake *intake, const struct sample_record *recor
 
 static void take_exec(struct intake *intake, const struct exec_record *record)
 {
-    if (intake->newcomers->len == MAX_NEWCOMERS)
+    struct process *process = process_at(intake, record->pid, record->time_ns);
+    if (intake->newcomers == MAX_NEWCOMERS || process->look_after_ns)
         return;
-    struct newcomer newcomer = {process_ref(process_at(intake, record->pid, record->time_ns)),
-                                (int64_t)record->time_ns, FIRST_LOOK_NS, 0};
-    newcomer.process->executable_key = record->executable_key;
-    newcomer.process->exec_cgroup_id = record->cgroup_id;
-    g_array_append_val(intake->newcomers, newcomer);
+    intake->newcomers++;
+    process->executable_key = record->executable_key;
+    process->exec_cgroup_id = record->cgroup_id;
+    process->exec_ns = (int64_t)record->time_ns;
+    process->look_after_ns = FIRST_LOOK_NS;
+    await_inspection(intake, process);
 }
 
 void intake_record(struct intake *intake, const struct record_header *record, size_t size)
@@ -162,39 +155,40 @@ void intake_record(struct intake *intake, const struct record_header *record, si
     }
 }
 
-static void look_at_newcomers(struct intake *intake, int64_t now)
+/* Returns whether it is a newcomer that is due for another look. */
+static bool inspect(struct intake *intake, struct process *process, int64_t now)
 {
-    for (unsigned i = intake->newcomers->len; i-- > 0;) {
-        struct newcomer *newcomer = &g_array_index(intake->newcomers, struct newcomer, i);
-        struct process *process = newcomer->process;
-        if (newcomer->mapping_changes != process->mapping_changes)
-            pipeline_add_inspection(intake->pipeline, process, true);
-        process->awaits_inspection = false;
-        newcomer->mapping_changes = process->mapping_changes;
-        while (newcomer->started_ns + newcomer->look_after_ns <= now)
-            newcomer->look_after_ns *= 4;
-        if (process->exited || process_runtime(process) || newcomer->look_after_ns > LAST_LOOK_NS)
-            g_array_remove_index_fast(intake->newcomers, i);
+    bool is_newcomer = process->look_after_ns;
+    if (process->inspected_changes != process->mapping_changes && (is_newcomer || !process->exited))
+        pipeline_add_inspection(intake->pipeline, process, is_newcomer);
+    process->inspected_changes = process->mapping_changes;
+    if (!is_newcomer)
+        return false;
+    while (process->exec_ns + process->look_after_ns <= now)
+        process->look_after_ns *= 4;
+    if (process->exited || process_runtime(process) || process->look_after_ns > LAST_LOOK_NS) {
+        process->look_after_ns = 0;
+        intake->newcomers--;
     }
+    return process->look_after_ns;
 }
 
-static void inspect_changed_processes(struct intake *intake)
+static void inspect_processes(struct intake *intake, int64_t now)
 {
-    for (unsigned i = 0; i < intake->to_inspect->len; i++) {
+    for (unsigned i = intake->to_inspect->len; i-- > 0;) {
         struct process *process = intake->to_inspect->pdata[i];
-        if (process->awaits_inspection && !process->exited)
-            pipeline_add_inspection(intake->pipeline, process, false);
-        process->awaits_inspection = false;
+        process->awaits_inspection = inspect(intake, process, now);
+        if (!process->awaits_inspection)
+            g_ptr_array_remove_index_fast(intake->to_inspect, i);
     }
-    g_ptr_array_set_size(intake->to_inspect, 0);
 }
 
 int64_t intake_next_look_ns(const struct intake *intake)
 {
     int64_t next = INT64_MAX;
-    for (unsigned i = 0; i < intake->newcomers->len; i++) {
-        const struct newcomer *newcomer = &g_array_index(intake->newcomers, struct newcomer, i);
-        next = MIN(next, newcomer->started_ns + newcomer->look_after_ns);
+    for (unsigned i = 0; i < intake->to_inspect->len; i++) {
+        const struct process *process = intake->to_inspect->pdata[i];
+        next = MIN(next, process->exec_ns + process->look_after_ns);
     }
     return next;
 }
@@ -205,8 +199,7 @@ void intake_drain(struct intake *intake)
     /* If the ring is not emptied, the side band must not run ahead of the samples left in it. */
     if (sampler_drain(intake->pipeline->sampler))
         sideband_replay_until(intake->sideband, now);
-    look_at_newcomers(intake, now);
-    inspect_changed_processes(intake);
+    inspect_processes(intake, now);
 }
 
 int64_t intake_close_window(struct intake *intake)

@@ -30,7 +30,8 @@ struct process {
 
     /* The collector's. */
     struct address_space *mappings;
-    unsigned mapping_changes;
+    unsigned mapping_changes, inspected_changes;
+    int64_t exec_ns, look_after_ns; /* while it is a newcomer, the latter is not 0 */
     bool has_threads, leader_exited, awaits_reaping, awaits_inspection;
 
     /* Set once. */
