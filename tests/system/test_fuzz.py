@@ -22,7 +22,7 @@ TARGETS = [name for name in SOURCES if name != "fuzz"]
 def programs():
     if not (FUZZ_BUILD / "build.ninja").exists():
         options = ["-Doptimization=1", "-Db_sanitize=address,undefined", "-Db_lundef=false"]
-        options += ["-Dc_args=-fsanitize=fuzzer-no-link -fno-sanitize-recover=all"]
+        options += ["-Dc_args=-fsanitize=fuzzer-no-link -fno-sanitize-recover=all -g1"]
         environment = {**os.environ, "CC": "clang-19"}
         subprocess.run(["meson", "setup", FUZZ_BUILD, ROOT, *options], env=environment, check=True)
     paths = {name: f"tests/fuzz/fuzz_{name}" for name in TARGETS}
