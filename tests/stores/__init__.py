@@ -1,0 +1,1 @@
+"""The suite that needs real Parca, Pyroscope and Alloy."""
