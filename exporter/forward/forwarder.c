@@ -26,6 +26,7 @@ struct forwarder {
     unsigned failures_in_a_row;
     unsigned batch_size;
     bool is_behind;
+    GError *refusal; /* of the timeline's query, in which only --by can be wrong */
 };
 
 struct attempt {
@@ -102,7 +103,10 @@ static void plan(struct forwarder *forwarder, int64_t least_ns)
 {
     g_autoptr(GError) error = NULL;
     struct piece piece;
-    if (!take_piece(forwarder, &piece, least_ns, &error) && !stop_is_pending()) {
+    take_piece(forwarder, &piece, least_ns, &error);
+    if (endpoint_error_is_final(error)) {
+        g_propagate_prefixed_error(&forwarder->refusal, g_steal_pointer(&error), "--by: ");
+    } else if (error && !stop_is_pending()) {
         g_warning("%s; will try again", error->message);
         forwarder->piece_due_ns = 0;
         pause_after_failure(forwarder);
@@ -199,7 +203,7 @@ static GList *soonest_parcel(const struct backlog *backlog, int64_t *due_ns)
     return soonest;
 }
 
-/* False once it is told to stop. */
+/* False once it must stop. */
 static bool step(struct forwarder *forwarder)
 {
     int64_t due_ns = 0;
@@ -210,7 +214,7 @@ static bool step(struct forwarder *forwarder)
         deliver(forwarder, parcel);
     else
         plan(forwarder, forwarder->options->interval_ns / 2);
-    return true;
+    return !forwarder->refusal;
 }
 
 /* An exporter that stops along with us takes its history with it. */
@@ -218,7 +222,8 @@ static void flush(struct forwarder *forwarder)
 {
     int64_t deadline_ns = now_ns() + FLUSH_NS;
     forwarder->is_behind = true;
-    while (!forwarder->failures_in_a_row && now_ns() < deadline_ns && !stop_is_pending()) {
+    while (!forwarder->refusal && !forwarder->failures_in_a_row && now_ns() < deadline_ns &&
+           !stop_is_pending()) {
         int64_t due_ns = 0;
         GList *parcel = soonest_parcel(forwarder->backlog, &due_ns);
         if (!due_ns)
@@ -264,5 +269,7 @@ bool forwarder_run(const struct options *options, GError **error)
     folder_free(forwarder.folder);
     endpoint_free(forwarder.store);
     endpoint_free(forwarder.source);
-    return started;
+    if (forwarder.refusal)
+        g_propagate_error(error, forwarder.refusal);
+    return started && !forwarder.refusal;
 }

@@ -7,5 +7,5 @@
 
 #include "exporter/forward/options.h"
 
-/* Returns on SIGTERM or SIGINT, or false if it cannot start. */
+/* Returns on SIGTERM or SIGINT, or false if it cannot start or the exporter refuses --by. */
 bool forwarder_run(const struct options *options, GError **error);

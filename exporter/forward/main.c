@@ -18,7 +18,8 @@ int main(int argc, char **argv)
         puts("pprof_forward " PPROF_EXPORTER_VERSION);
     } else {
         log_start(options.log_level);
-        status = forwarder_run(&options, &error) ? EXIT_SUCCESS : EXIT_FAILURE;
+        if (!forwarder_run(&options, &error))
+            status = endpoint_error_is_final(error) ? EXIT_BAD_FLAG : EXIT_FAILURE;
     }
     if (error)
         g_critical("%s", error->message);

@@ -399,6 +399,11 @@ def test_progress_that_is_taken_or_damaged_stops_the_start(exporter, forward, tm
         assert status == 1 and ".progress is damaged" in message
 
 
+def test_a_label_that_the_exporter_lacks_exits_2(exporter, tmp_path):
+    status, message = fails(f"--from={exporter.url}", f"--to-dir={tmp_path}", "--by=servise")
+    assert status == 2 and "--by: " in message and "'servise' is not a label" in message
+
+
 PARCA = "--to-parca=127.0.0.1:1"
 
 
