@@ -11,10 +11,11 @@ import pytest
 
 from harness.exporter import Exporter, refusal, wait_for
 from harness.installation import public_directory
-from harness.paths import EXPORTER
+from harness.paths import EXPORTER, SANITIZED_BUILD
 from harness.users import OTHER_UID, THIRD_UID, as_user
 
 PROFILE = "/debug/pprof/profile"
+PRIVATE = PROFILE, "/debug/processes", "/debug/timeline", "/sd?cursor=a"
 TOKEN = "s3cret:with+signs=="
 STRANGER = as_user(OTHER_UID)
 REFUSED = 0  # by curl's account, when it cannot connect
@@ -40,8 +41,7 @@ def token_flag(tmp_path):
 def test_other_users_see_metrics_but_no_stacks(start_exporter, address):
     url = start_exporter(f"--web.listen-address={address}").url
     assert status_for([], url + PROFILE) == 200
-    assert status_for(STRANGER, url + PROFILE) == 403
-    assert status_for(STRANGER, url + "/debug/processes") == 403
+    assert [status_for(STRANGER, url + path) for path in PRIVATE] == [403] * len(PRIVATE)
     assert status_for(STRANGER, url + "/metrics") == 200
 
 
@@ -65,8 +65,9 @@ def basic(pair):
 
 
 def test_a_token_guards_all_but_the_health_checks(start_exporter, token_flag):
-    exporter = start_exporter(token_flag, "--web.allow-unauthenticated", "--log.level=debug")
-    for path in "/", PROFILE, "/debug/processes", "/metrics", "/sd?cursor=a", "/nowhere":
+    flags = token_flag, "--web.allow-unauthenticated", "--log.level=debug"
+    exporter = start_exporter(*flags, program=SANITIZED_BUILD / "pprof_exporter")
+    for path in *PRIVATE, "/", "/metrics", "/nowhere":
         reply = exporter.get(path, headers={})
         assert reply.status == 401 and b"--web.bearer-token-file" in reply.body
         assert {c.split()[0] for c in reply.headers.get_all("WWW-Authenticate")} == {

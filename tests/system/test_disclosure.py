@@ -59,7 +59,7 @@ def test_no_address_stack_byte_argument_or_variable_leaves(start_exporter, spawn
     word = int.from_bytes(ON_STACK.encode(), sys.byteorder)
     private = [KERNEL_ADDRESSES, range(word - 1, word + 1)]
     private += [one for pid in (*pids, exporter.pid) for one in mapped_ranges(pid)]
-    targets = *PROFILES, FOLDED, DISCOVERY, "/debug/processes", "/metrics"
+    targets = *PROFILES, FOLDED, DISCOVERY, "/debug/timeline", "/debug/processes", "/metrics"
     texts = {target: text_of(exporter, target) for target in targets}
     for source, text in {**texts, "the log": exporter.log}.items():
         assert not [hex(n) for n in numbers_in(text) if any(n in one for one in private)], source

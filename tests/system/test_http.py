@@ -45,7 +45,8 @@ def test_promtool_accepts_the_metrics(exporter):
 def test_gauges_and_request_counts(exporter, spawn, build):
     exporter.wait_for_samples(100, pid=spawn(build("shapes.c"), "in_kernel").pid)
     exporter.get(f"{PROFILE}?last=soon")
-    wait_for(lambda: exporter.metrics()("memory_bytes", part="history"))
+    for part in "history", "symbols":
+        wait_for(lambda part=part: exporter.metrics()("memory_bytes", part=part))
     metrics = exporter.metrics()
     assert metrics("cpus_attached") == metrics("cpus_online") == os.cpu_count()
     assert metrics("last_sample_timestamp_seconds") == pytest.approx(time.time(), abs=3)

@@ -1,6 +1,7 @@
 """Many, slow and vanishing clients: what they cost, and that the others are still served."""
 
 import contextlib
+import functools
 import http.client
 import os
 import re
@@ -23,6 +24,7 @@ from harness.profile import Profile
 PROFILE = "/debug/pprof/profile"
 LARGE = "/debug/processes"
 MAX_CONNECTIONS = 2048
+MAX_PROFILES = 1024
 CONNECTION_KIB = 64
 
 
@@ -64,10 +66,14 @@ def connection_threads(exporter):
     return count
 
 
-def is_cut(connection):
+def shows(connection, event):
     watch = select.poll()
-    watch.register(connection, select.POLLRDHUP)
+    watch.register(connection, event)
     return bool(watch.poll(0))
+
+
+is_cut = functools.partial(shows, event=select.POLLRDHUP)
+has_answer = functools.partial(shows, event=select.POLLIN)
 
 
 def reset(connection):
@@ -147,9 +153,13 @@ def test_a_newcomer_displaces_the_oldest_idle_client(start_exporter, hold, flags
     assert all(map(is_cut, idle[:50])) and not any(map(is_cut, [*idle[60:], waiting]))
 
 
-def test_too_many_waiting_profiles_get_503(exporter, hold):
-    clients = hold(1100, lambda: exporter.send(f"{PROFILE}?seconds=100"))
-    reply = wait_for(lambda: (r := exporter.get(f"{PROFILE}?seconds=1ms")).status == 503 and r)
+def test_too_many_waiting_profiles_get_503(start_exporter, hold):
+    exporter = start_exporter("--memory.limit=512MiB")  # so that all can arrive at once
+    clients = hold(MAX_PROFILES + 76, lambda: exporter.send(f"{PROFILE}?seconds=100"))
+    wait_for(lambda: sum(map(has_answer, clients)) >= len(clients) - MAX_PROFILES)
+    assert [read_reply(one)[0] for one in filter(has_answer, clients)] == [503] * 76
+    reply = exporter.get(PROFILE)
+    assert reply.status == 503
     assert reply.headers["Retry-After"] and reply.headers["X-Go-Pprof"] == "1"
     assert [exporter.get(path).status for path in ("/metrics", "/-/healthy")] == [200, 200]
     assert not any(map(is_cut, clients))

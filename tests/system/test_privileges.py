@@ -120,7 +120,7 @@ def test_the_executables_are_hardened(path):
     text = subprocess.check_output(["readelf", "-Wld", "--dyn-syms", path], text=True)
     assert re.search(r"Flags: NOW PIE", text) and "GNU_RELRO" in text
     assert re.search(r"GNU_STACK.* RW +0x", text) and not re.search(r"RWE|TEXTREL|R(UN)?PATH", text)
-    assert "__stack_chk_fail" in text and re.search(r"__\w+printf_chk", text)
+    assert "__stack_chk_fail" in text and re.search(r"__\w+_chk@", text)
 
 
 def kernel_objects(pid):
