@@ -241,13 +241,16 @@ static void tidy(struct debug_info *info)
         link = link->prev;
         if (is_awaited(info, binary))
             continue;
-        if (!binary->questions->len && now - binary->used_ns > binary->keep_ns)
+        bool is_one_too_many = readers && (readers == MAX_READERS ||
+                                           heap_bytes + binary->heap_bytes > MAX_IDLE_READER_BYTES);
+        if (!binary->questions->len && now - binary->used_ns > binary->keep_ns) {
             forget(info, binary);
-        else if (binary->heap_bytes && readers++ &&
-                 (readers > MAX_READERS || heap_bytes + binary->heap_bytes > MAX_IDLE_READER_BYTES))
+        } else if (binary->heap_bytes && is_one_too_many) {
             end_reader(binary);
-        else
+        } else if (binary->heap_bytes) {
             heap_bytes += binary->heap_bytes;
+            readers++;
+        }
     }
 }
 

@@ -77,13 +77,19 @@ static char *recall(struct aging_table *table, const char *key)
     return g_strdup(text);
 }
 
+/* Returns `text`, which may be NULL. */
+static char *remember(struct aging_table *table, const char *key, char *text)
+{
+    if (text)
+        aging_table_add(table, key, g_ref_string_new(text));
+    return text;
+}
+
 char *cgroup_names_path(struct cgroup_names *names, uint64_t id)
 {
     g_autofree char *key = g_strdup_printf("%" PRIx64, id);
     char *path = recall(&names->paths, key);
-    if (!path && (path = find_path(id)))
-        aging_table_add(&names->paths, key, g_ref_string_new(path));
-    return path;
+    return path ? path : remember(&names->paths, key, find_path(id));
 }
 
 /* The entry of a log directory whose name ends in `suffix`, as a path. */
@@ -137,9 +143,9 @@ struct pod_names cgroup_names_pod(struct cgroup_names *names, const struct cgrou
     if (!facts->pod_uid || !id)
         return (struct pod_names){0};
     g_autofree char *joined = recall(&names->pods, id);
-    if (!joined && (joined = name_by_container(id)))
-        aging_table_add(&names->pods, id, g_ref_string_new(joined));
-    if (!joined && !(joined = name_by_pod(facts->pod_uid)))
+    joined = joined ? joined : remember(&names->pods, id, name_by_container(id));
+    joined = joined ? joined : name_by_pod(facts->pod_uid);
+    if (!joined)
         return (struct pod_names){0};
     g_autofree char **parts = g_strsplit(joined, "/", 3);
     return (struct pod_names){parts[0], parts[1], parts[2]};

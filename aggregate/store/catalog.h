@@ -101,7 +101,7 @@ uint32_t catalog_add_stack(struct catalog *catalog, const uint32_t *frames, size
 uint32_t catalog_add_labels(struct catalog *catalog, const struct label_value *values);
 
 /* Replaces a frame's lines. A function that a symbol has named keeps that name. */
-void catalog_set_lines(struct catalog *catalog, uint32_t frame, const struct source_lines *lines);
+void catalog_set_lines(struct catalog *catalog, uint32_t id, const struct source_lines *lines);
 
 void catalog_release_frame(struct catalog *catalog, uint32_t id);
 void catalog_release_stack(struct catalog *catalog, uint32_t id);

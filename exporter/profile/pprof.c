@@ -233,10 +233,9 @@ static void write_sample(struct encoder *encoder, const struct selected_stack *s
     uint32_t *numbers = writer->numbers[FRAMES].by_id;
     uint32_t new_frames[MAX_SELECTED_DEPTH];
     size_t new_count = 0;
-    for (size_t i = 0; i < depth; i++) {
-        new_frames[new_count] = frames[i];
-        new_count += !numbers[frames[i]];
-    }
+    for (size_t i = 0; i < depth; i++)
+        if (!numbers[frames[i]])
+            new_frames[new_count++] = frames[i];
     if (encoder->bytes + depth + new_count * TYPICAL_FRAME_BYTES > encoder->futile_bytes) {
         encoder->bytes = encoder->futile_bytes + 1;
         return;

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from bench.measure import run_py_spy
+from bench.recorders import run_py_spy
 from harness import namespace
 from harness.exporter import Exporter
 from harness.programs import running

@@ -35,7 +35,7 @@ static bool fetch_files(struct reader *reader, const struct order *order)
     return g_str_equal(reader->fetched->build_id_hex, order->build_id_hex);
 }
 
-static bool limit(int resource, rlim_t most)
+static bool limit(unsigned resource, rlim_t most)
 {
     struct rlimit before;
     return !getrlimit(resource, &before) &&
