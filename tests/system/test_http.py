@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -74,10 +75,11 @@ def test_seconds_covers_what_comes_next(exporter, spawn, spinner):
     during = spawn(spinner)
     asked = time.time()
     profile = exporter.profile(seconds=1, comm="spinner")
+    used = int(Path(f"/proc/{during.pid}/schedstat").read_text().split()[0]) / 1e9
     assert asked <= profile.start <= asked + 0.1
     assert profile.duration == pytest.approx(1, abs=0.1)
     assert {sample.labels["pid"] for sample in profile.samples} == {during.pid}
-    assert 0.3 < profile.cpu_seconds <= profile.duration + 0.01
+    assert used / 2 < profile.cpu_seconds <= profile.duration + 0.01
 
 
 def test_last_covers_the_past(exporter, spinner):

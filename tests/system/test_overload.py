@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import http.client
+import operator
 import os
+import random
 import re
 import resource
 import select
@@ -200,6 +202,29 @@ def test_replies_that_nobody_reads_are_bounded(start_exporter, hold, enlarge_rep
     wait_for(lambda: all(map(is_cut, stalled[:50])))
     assert not is_cut(idle) and not is_cut(stalled[-1])
     assert status_number(exporter, "VmRSS") - before < 20 * 1024
+
+
+def test_any_mix_of_clients_leaves_nothing_behind(start_exporter, hold):
+    exporter = start_exporter(
+        wrapper=["prlimit", "--nofile=200"], program=SANITIZED_BUILD / "pprof_exporter", hz=19
+    )
+    generator = random.Random(int(os.environ.get("TEST_SEED", "1")))
+    targets = "/metrics", PROFILE, f"{PROFILE}?cursor=a", f"{PROFILE}?seconds=0.05", "/%"
+    pieces = [f"GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode() for target in targets]
+    pieces += [b"GET /metrics HTTP/1.0\r\n\r\n", b"GET /metr", b"x" * 20000, b"\0\r\n\r\n"]
+    actions = [operator.methodcaller("send", piece) for piece in pieces]
+    actions += [reset, socket.socket.close, operator.methodcaller("shutdown", socket.SHUT_WR)]
+    clients = []
+    for _ in range(600):
+        clients += hold(1, exporter.connect)
+        with contextlib.suppress(OSError):
+            generator.choice(actions)(generator.choice(clients[-150:]))
+    for client in clients:
+        client.close()
+    wait_for(lambda: not connection_threads(exporter))
+
+    idle = hold(90, exporter.connect)  # of the 100 that there is room for, if none was miscounted
+    assert exporter.get("/metrics").status == 200 and not any(map(is_cut, idle))
 
 
 def test_the_size_of_a_request_is_limited(exporter):

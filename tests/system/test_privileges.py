@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -157,9 +158,9 @@ def test_stopped_for_ten_seconds_it_counts_its_loss_and_carries_on(
 ):
     exporter = start_exporter("--target.comm=shapes", "--target.comm=spinner")
     waiting = exporter.send("/debug/pprof/profile?seconds=1")
-    with exporter.paused():
-        shapes = build("shapes.c")
-        subprocess.run(["timeout", "10", shapes, "depth_900"], check=False)
+    shapes = build("shapes.c")
+    with exporter.paused(), subprocess.Popen([shapes, "depth_900", "5000"]):
+        time.sleep(10)
     with waiting:
         assert waiting.recv(4096).startswith(b"HTTP/1.1 200")
     lost = exporter.metrics()("samples_lost_total")
