@@ -77,7 +77,7 @@ def scene(build, tmp_path_factory):
     exporter = Exporter("--label=node=<b>7", *(f"--target.comm={name}" for name in names))
     try:
         start = next_second()
-        run_as(exporter, HOSTILE, script, "1200")
+        run_as(exporter, HOSTILE, script, "1500")
         middle = next_second()
         run_as(exporter, "web", DEBIAN, SOURCES / "scenes.py", "script")
         run_until_seen(exporter, "codec", broken)
@@ -200,8 +200,13 @@ def test_dragging_chooses_a_range(page, scene):
     assert samples_shown(page) == scene.profile(as_range(view_of(page)["range"])).samples.total
 
     page.open(scene.url(range=as_text(scene.early)))
+    page.run(
+        "getSelection().selectAllChildren(document.querySelector('h2:not(:empty)'))"
+    )  # no reload
     band, plot = page.find("#band-range").rect, page.find("#plot").rect
-    start, end = ((band["x"] + band["width"] * at - plot["x"]) / plot["width"] for at in (0.1, 0.2))
+    start, end = (
+        (band["x"] + band["width"] * at - plot["x"]) / plot["width"] for at in (0.1, 0.45)
+    )
     page.drag("#plot", start, end)
     chosen = as_range(view_of(page)["range"])
     assert chosen.start == scene.early.start and chosen.stop < scene.early.stop
@@ -409,6 +414,22 @@ def test_whoever_is_refused_is_told_why(page, scene, cleanup):
     expect_only_failed_requests(page)
 
 
+def test_a_search_scrolls_down_a_deep_stack(page, start_exporter, build):
+    exporter = start_exporter("--target.comm=shapes")
+    run_until_seen(exporter, "deep", build("shapes.c"), "depth_900")
+    next_second(), next_second()
+    page.open(exporter.url)
+    page.type("#search", "no such function")
+    assert page.text("mark") == "Not found"
+    page.open(f'{exporter.url}/#search="leaf"')
+    rows = page.find("#canvas").rect["height"] / ROW
+    row = next(rows - up for up in range(1, 8) if frame_at(page, 0.1, rows - up) == "leaf")
+    page.press("#canvas", 0.1, ROW * row + 9)
+    page.open(page.driver.current_url)
+    assert "zoom" in view_of(page) and not page.text("#notes").startswith("The frame")
+    assert samples_shown(page) == exporter.samples().within("recurse", "leaf").total
+
+
 def test_more_than_16000_stacks(page, start_exporter, spawn, build):
     """`pytest -s` shows the times."""
     exporter = start_exporter("--target.comm=maze", hz=1000)
@@ -416,7 +437,7 @@ def test_more_than_16000_stacks(page, start_exporter, spawn, build):
     assert [maze.wait() for maze in mazes] == [0, 0]
     next_second()
     whole = exporter.profile(last="1h").samples
-    assert len(whole) > 16_000
+    assert len(whole) > 16_000 and len(exporter.profile(last="1h", budget="on").samples) > 15_000
 
     page.open(exporter.url)
     assert samples_shown(page) == whole.total and "is trimmed" in page.text("#notes")

@@ -124,12 +124,37 @@ export class Flame {
    * @param {boolean[] | null} matches by callee
    */
   show(focus, matches) {
-    const hasMoved = focus.key !== this.#focus?.key;
-    if (focus !== this.#focus) this.#pick();
-    this.#focus = focus;
     this.#matches = matches;
+    if (focus === this.#focus) {
+      this.#draw();
+      return;
+    }
+    const hasMoved = focus.key !== this.#focus?.key;
+    this.#pick();
+    this.#focus = focus;
     this.#arrange();
     if (hasMoved) this.#scroller.scrollTop = (focus.depth - 4) * ROW_HEIGHT;
+  }
+
+  /** Scrolls to the widest frame that the search has found, which may be far down. */
+  revealMatch() {
+    /** @type {Box} */
+    let widest = { node: null, x: 0, width: 0 };
+    for (const row of this.#rows)
+      for (const box of row)
+        if (box.width > widest.width && box.node && this.#matches?.[box.node.callee.id])
+          widest = box;
+    if (widest.node) this.#reveal(widest.node, 6);
+  }
+
+  /**
+   * @param {CallNode} node
+   * @param {number} rowsBelow to bring into view too
+   */
+  #reveal({ depth }, rowsBelow) {
+    const scroller = this.#scroller;
+    const least = (depth + 1 + rowsBelow) * ROW_HEIGHT - scroller.clientHeight;
+    scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, least), depth * ROW_HEIGHT);
   }
 
   #arrange() {
@@ -162,23 +187,22 @@ export class Flame {
   #step(key) {
     const from = this.#picked ?? this.#focus;
     if (!from) return;
-    const boxesAt = (/** @type {number} */ depth) => this.#rows[depth]?.filter(({ node }) => node);
+    const boxesAt = (/** @type {number} */ depth) =>
+      (this.#rows[depth] ?? []).filter(({ node }) => node);
     const row = boxesAt(from.depth);
     const index = row.findIndex(({ node }) => node === from);
     const box =
       {
         ArrowLeft: row[index - 1],
         ArrowRight: row[index + 1],
-        ArrowUp: boxesAt(from.depth - 1)?.find(({ node }) => node === from.parent),
-        ArrowDown: boxesAt(from.depth + 1)?.find(({ node }) => node?.parent === from),
+        ArrowUp: boxesAt(from.depth - 1).find(({ node }) => node === from.parent),
+        ArrowDown: boxesAt(from.depth + 1).find(({ node }) => node?.parent === from),
       }[key] ?? row[index];
     if (!box?.node) return;
-    const scroller = this.#scroller;
-    const top = box.node.depth * ROW_HEIGHT;
-    const least = top + ROW_HEIGHT - scroller.clientHeight;
-    scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, least), top);
-    const { x, y } = scroller.getBoundingClientRect();
-    this.#pick(box.node, { clientX: x + box.x, clientY: y + top - scroller.scrollTop + 8 });
+    this.#reveal(box.node, 0);
+    const { x, y } = this.#scroller.getBoundingClientRect();
+    const middle = (box.node.depth + 0.5) * ROW_HEIGHT - this.#scroller.scrollTop;
+    this.#pick(box.node, { clientX: x + box.x, clientY: y + middle });
   }
 
   #draw() {

@@ -19,6 +19,7 @@ import { currentView, go, linkTo } from "./view.js";
  * @type {{sides: Side[], tree: CallTree, notes: string[], failedShare: number} | undefined}
  */
 let loaded;
+let shownSearch = "";
 
 const search = typed("search", HTMLInputElement);
 const interpreter = typed("interpreter", HTMLInputElement);
@@ -60,8 +61,11 @@ function shareThrough({ root, callees }, test) {
 function coverageNotes({ name, range }, { start, seconds, samples }) {
   const held = { from: start, until: start + seconds };
   if (!samples.length) return [`The ${name} has no samples.`];
-  const isExact = Math.abs(held.from - range.from) < 1 && Math.abs(held.until - range.until) < 1;
-  return isExact ? [] : [`For this ${name} the history has ${span(held)}.`];
+  const slack = Math.max(1, seconds / 50);
+  const isClose = [held.from - range.from, held.until - range.until].every(
+    (gap) => Math.abs(gap) < slack,
+  );
+  return isClose ? [] : [`For this ${name} the history has ${span(held)}.`];
 }
 
 /**
@@ -101,12 +105,15 @@ function showSummary(focus, matches) {
     tree.isComparison
       ? `${coresChange(part.cores - part.baseline)} cores`
       : percent(part.cores / tree.root.weight.cores);
+  const found = matches && weighThrough(focus, matches);
   const before = tree.isComparison ? `${cores(weight.baseline)} → ` : "";
   fill(
     byId("summary"),
     make("strong", {}, `${before}${cores(weight.cores)} cores`),
     quiet(tree.isComparison ? amount(weight) : counted(weight.samples, "sample")),
-    matches ? make("mark", {}, `Found: ${amount(weighThrough(focus, matches))}`) : false,
+    found
+      ? make("mark", {}, found.cores + found.baseline ? `Found: ${amount(found)}` : "Not found")
+      : false,
   );
 }
 
@@ -174,6 +181,8 @@ export function showProfile(view) {
     failedShare > 0 && make("a", { href }, `Why did ${percent(failedShare)} of stacks fail?`),
   );
   flame.show(focus, matches);
+  if (view.search !== shownSearch) flame.revealMatch();
+  shownSearch = view.search;
   showFunctions(focus, matches, view, explore);
   performance.measure("draw", { start });
 }
