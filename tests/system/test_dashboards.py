@@ -129,6 +129,14 @@ def start_prometheus(spawn, tmp_path):
     return start
 
 
+def provoke_python_errors(exporter):
+    """BPF is never told of this interpreter. On a busy host its mappings may be lost as well."""
+    with exporter.paused():
+        subprocess.run([DEBIAN, SOURCES / "scenes.py", "script"], check=True)
+    exporter.get("/debug/timeline")
+    return exporter.metrics()("python_errors_total", reason="not_attached")
+
+
 def test_every_query_has_data_from_a_live_exporter(start_exporter, start_prometheus, spawn, build):
     exporter = start_exporter("--target.comm=bare", f"--target.comm={DEBIAN.name}")
     api = start_prometheus(exporter)
@@ -142,8 +150,7 @@ def test_every_query_has_data_from_a_live_exporter(start_exporter, start_prometh
     wait_for(lambda: len(ask("up == 1")) == 2, seconds=60)
     spawn(build("bare.S", "-nostdlib", "-static"))
     spawn(DEBIAN, SOURCES / "scenes.py", "forever")
-    with exporter.paused():  # so that BPF is never told of this interpreter
-        subprocess.run([DEBIAN, SOURCES / "scenes.py", "script"], check=True)
+    wait_for(lambda: provoke_python_errors(exporter), seconds=60)
     exporter.profile(cursor="parca")
     for title, query in QUERIES:
         print(title)  # the last one printed is the one without data

@@ -430,22 +430,27 @@ def test_a_search_scrolls_down_a_deep_stack(page, start_exporter, build):
     assert samples_shown(page) == exporter.samples().within("recurse", "leaf").total
 
 
-def test_more_than_16000_stacks(page, start_exporter, spawn, build):
-    """`pytest -s` shows the times."""
+def test_16000_stacks_and_then_more(page, start_exporter, spawn, build):
+    """`pytest -s` shows the times. Over its budget, a profile has fewer stacks to draw."""
     exporter = start_exporter("--target.comm=maze", hz=1000)
-    mazes = [spawn(build("maze.c"), "60", "8600") for _ in range(2)]
-    assert [maze.wait() for maze in mazes] == [0, 0]
-    next_second()
-    whole = exporter.profile(last="1h").samples
-    assert len(whole) > 16_000 and len(exporter.profile(last="1h", budget="on").samples) > 15_000
 
-    page.open(exporter.url)
-    assert samples_shown(page) == whole.total and "is trimmed" in page.text("#notes")
+    def add_stacks(count):
+        mazes = [spawn(build("maze.c"), "40", str(count // 2)) for _ in range(2)]
+        assert [maze.wait() for maze in mazes] == [0, 0]
+        next_second()
+        page.open(exporter.url)
+        return exporter.samples()
+
+    samples = add_stacks(15_300)
+    assert len(samples) > 14_000 and samples_shown(page) == samples.total
     names = [frame_at(page, 0.002, depth) for depth in range(2, 9)]
     page.press("#canvas", 0.002, ROW * 8 + 9)
-    assert samples_shown(page) == whole.within(*names).total
+    assert samples_shown(page) == samples.within(*names).total
     page.click("#unzoom")
     page.type("#search", "west")
     assert [row[0] for row in function_rows(page)] == ["west"]
     for entry in page.run("return performance.getEntriesByType('measure')"):
-        print(f"{entry['name']}: {entry['duration']:.0f} ms")
+        print(f"{len(samples)} stacks, {entry['name']}: {entry['duration']:.0f} ms")
+
+    samples = add_stacks(max(17_000 - len(samples), 0))
+    assert samples_shown(page) == samples.total and "is trimmed" in page.text("#notes")

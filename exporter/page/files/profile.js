@@ -16,8 +16,12 @@ import { currentView, go, linkTo } from "./view.js";
 
 /**
  * @typedef {{name: "range" | "baseline", range: Range, address: string}} Side
- * @type {{sides: Side[], tree: CallTree, notes: string[], failedShare: number} | undefined}
+ * @typedef {{key: string, sides: Side[], tree: CallTree, notes: string[], failedShare: number}} Loaded
  */
+
+const MERGED_WINDOW_SECONDS = 10;
+
+/** @type {Loaded | undefined} */
 let loaded;
 let shownSearch = "";
 
@@ -69,30 +73,53 @@ function coverageNotes({ name, range }, { start, seconds, samples }) {
 }
 
 /**
+ * A link may outlive the short windows of its range. If none starts in it any more, this takes
+ * the merged one that holds it.
+ * @param {Side["name"]} name
+ * @param {Range} range
+ * @param {View} view
+ * @param {AbortSignal} signal
+ */
+async function loadSide(name, range, view, signal) {
+  const load = async (/** @type {Range} */ asked) => {
+    const address = profileAddress(asked, view);
+    const bytes = await getProfile(address, signal);
+    const start = performance.now();
+    const profile = decodePprof(bytes);
+    performance.measure("decode", { start });
+    return { side: { name, range, address }, profile };
+  };
+  const exact = await load(range);
+  if (exact.profile.seconds > 1e-6) return exact;
+  return load({ ...range, from: range.from - (range.from % MERGED_WINDOW_SECONDS) });
+}
+
+/**
  * @param {View} view
  * @param {Range} range
  * @param {AbortSignal} signal
  */
 export async function loadProfile(view, range, signal) {
-  /** @type {Side[]} */
-  const sides = [{ name: "range", range, address: profileAddress(range, view) }];
-  if (view.baseline) {
-    const address = profileAddress(view.baseline, view);
-    sides.push({ name: "baseline", range: view.baseline, address });
-  }
-  if (JSON.stringify(sides) === JSON.stringify(loaded?.sides)) return;
-  const bodies = await Promise.all(sides.map(({ address }) => getProfile(address, signal)));
+  const key = JSON.stringify([profileAddress(range, view), view.baseline]);
+  if (key === loaded?.key) return;
+  performance.clearMeasures(); // or a live page would gather them for ever
+  const replies = await Promise.all([
+    loadSide("range", range, view, signal),
+    ...(view.baseline ? [loadSide("baseline", view.baseline, view, signal)] : []),
+  ]);
   signal.throwIfAborted();
 
   const start = performance.now();
-  const profiles = bodies.map(decodePprof);
+  const sides = replies.map(({ side }) => side);
+  const profiles = replies.map(({ profile }) => profile);
   const tree = new CallTree(profiles[0], profiles[1]);
   const notes = sides.flatMap((side, index) => coverageNotes(side, profiles[index]));
   const trimmed = shareThrough(tree, ({ kind, name }) => kind === "marker" && name === "[trimmed]");
   if (trimmed) notes.push(`${percent(trimmed)} is trimmed: filter, or drag a shorter range.`);
-  loaded = { sides, tree, notes, failedShare: shareThrough(tree, ({ kind }) => kind === "failed") };
+  const failedShare = shareThrough(tree, ({ kind }) => kind === "failed");
+  loaded = { key, sides, tree, notes, failedShare };
   offerLabels(profiles[0].labels);
-  performance.measure("decode", { start });
+  performance.measure("index", { start });
 }
 
 /**
