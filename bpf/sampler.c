@@ -97,7 +97,7 @@ static void size_maps(struct sampler *sampler)
     struct sampler_tables *tables = &sampler->tables;
     uint64_t online = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
     tables->cpu_count = (unsigned)libbpf_num_possible_cpus();
-    tables->rule_line_count = power_of_two_within(online * 1024, 16384, 131072);
+    tables->rule_line_count = power_of_two_within(online * 1024, 16384, 65536);
     /* The least must hold one whole stack copy on top of the level that wakes the daemon. */
     uint32_t ring_bytes =
         power_of_two_within(online * sampler->options->frequency_hz * 2048, 2 * MIB, 16 * MIB);

@@ -8,7 +8,9 @@
 #include "bpf/loaded_programs.h"
 #include "bpf/perf_event.h"
 
-#define BUFFER_BYTES ((size_t)256 * 1024)
+#define ALL_BUFFERS_BYTES ((size_t)8 << 20)
+#define MIN_BUFFER_BYTES ((size_t)32 << 10)
+#define MAX_BUFFER_BYTES ((size_t)256 << 10)
 #define MAX_RECORD_BYTES (PATH_MAX + 128)
 #define NO_RECORD INT64_MAX
 
@@ -52,15 +54,16 @@ struct cpu_buffer {
 struct sideband {
     sideband_event_fn *on_event;
     void *context;
+    size_t buffer_bytes; /* of each CPU; a power of two */
     int64_t heads_read_ns;
     uint64_t unwrapped[MAX_RECORD_BYTES / sizeof(uint64_t)];
     unsigned cpu_count;
     struct cpu_buffer cpus[];
 };
 
-static size_t mapped_bytes(void)
+static size_t mapped_bytes(const struct sideband *sideband)
 {
-    return BUFFER_BYTES + (size_t)getpagesize();
+    return sideband->buffer_bytes + (size_t)getpagesize();
 }
 
 struct sideband *sideband_new(unsigned cpu_count, sideband_event_fn *on_event, void *context)
@@ -69,6 +72,8 @@ struct sideband *sideband_new(unsigned cpu_count, sideband_event_fn *on_event, v
     sideband->on_event = on_event;
     sideband->context = context;
     sideband->cpu_count = cpu_count;
+    size_t share = CLAMP(ALL_BUFFERS_BYTES / cpu_count, MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
+    sideband->buffer_bytes = MAX((size_t)1 << (g_bit_storage(share) - 1), (size_t)getpagesize());
     for (unsigned cpu = 0; cpu < cpu_count; cpu++)
         sideband->cpus[cpu].next_ns = NO_RECORD;
     return sideband;
@@ -96,12 +101,12 @@ int sideband_open_cpu(struct sideband *sideband, unsigned cpu)
         .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
         .watermark = 1,
-        .wakeup_watermark = BUFFER_BYTES / 2,
+        .wakeup_watermark = (uint32_t)sideband->buffer_bytes / 2,
     };
     int fd = perf_event_open_cpu(&attributes, cpu);
     if (fd < 0)
         return fd;
-    void *control = mmap(NULL, mapped_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *control = mmap(NULL, mapped_bytes(sideband), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (control == MAP_FAILED) {
         int cause = errno;
         close(fd);
@@ -116,14 +121,15 @@ void sideband_close_cpu(struct sideband *sideband, unsigned cpu)
     struct cpu_buffer *buffer = &sideband->cpus[cpu];
     if (!buffer->control)
         return;
-    munmap(buffer->control, mapped_bytes());
+    munmap(buffer->control, mapped_bytes(sideband));
     close(buffer->fd);
     *buffer = (struct cpu_buffer){.next_ns = NO_RECORD};
 }
 
 static const void *buffer_at(const struct cpu_buffer *buffer, uint64_t position)
 {
-    return (const char *)buffer->control + buffer->control->data_offset + position % BUFFER_BYTES;
+    return (const char *)buffer->control + buffer->control->data_offset +
+           (position & (buffer->control->data_size - 1));
 }
 
 static void peek(struct cpu_buffer *buffer)
@@ -145,7 +151,8 @@ static void read_heads(struct sideband *sideband)
         if (!buffer->control)
             continue;
         buffer->head = __atomic_load_n(&buffer->control->data_head, __ATOMIC_ACQUIRE);
-        buffer->overflowed |= buffer->head - buffer->tail > BUFFER_BYTES - MAX_RECORD_BYTES;
+        buffer->overflowed |=
+            buffer->head - buffer->tail > sideband->buffer_bytes - MAX_RECORD_BYTES;
         peek(buffer);
     }
 }
@@ -204,7 +211,7 @@ static void replay_one(struct sideband *sideband, struct cpu_buffer *buffer)
 {
     const struct perf_event_header *header = buffer_at(buffer, buffer->tail);
     size_t size = header->size;
-    size_t before_end = BUFFER_BYTES - buffer->tail % BUFFER_BYTES;
+    size_t before_end = sideband->buffer_bytes - buffer->tail % sideband->buffer_bytes;
     if (size > before_end) {
         g_assert(size <= sizeof sideband->unwrapped);
         memcpy(sideband->unwrapped, header, before_end);
@@ -245,6 +252,6 @@ size_t sideband_bytes(const struct sideband *sideband)
 {
     size_t bytes = 0;
     for (unsigned cpu = 0; cpu < sideband->cpu_count; cpu++)
-        bytes += sideband->cpus[cpu].control ? mapped_bytes() : 0;
+        bytes += sideband->cpus[cpu].control ? mapped_bytes(sideband) : 0;
     return bytes;
 }
