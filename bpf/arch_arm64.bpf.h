@@ -4,9 +4,12 @@
 #include "bpf/arch.h"
 #include "bpf/kernel_types.bpf.h"
 
-/* struct user_pt_regs, which opens struct pt_regs and the context of a perf event program. */
+/* The start of struct pt_regs. Up to `pstate` it is ABI, and opens the context of a perf event
+ * program. */
 struct arch_saved_registers {
     uint64_t x[31], sp, pc, pstate;
+    uint64_t original_x0;
+    int32_t system_call;
 };
 
 static __always_inline bool arch_in_user_mode(const volatile struct arch_saved_registers *saved)
@@ -19,9 +22,13 @@ static __always_inline bool arch_is_32_bit(const struct arch_saved_registers *sa
     return saved->pstate & 0x10;
 }
 
+/* A new thread has its parent's registers on an empty stack, which clone's rules do not allow for.
+ */
 static __always_inline bool arch_has_user_state(const struct arch_saved_registers *saved)
 {
-    return saved->pc || saved->sp;
+    enum { CLONE = 220, CLONE3 = 435 };
+    bool is_clone = saved->system_call == CLONE || saved->system_call == CLONE3;
+    return (saved->pc || saved->sp) && !(is_clone && !saved->x[0] && saved->x[1]);
 }
 
 static __always_inline void arch_registers_from_saved(uint64_t *registers,

@@ -88,21 +88,31 @@ __noinline int send_other_pages(uint64_t address, uint64_t bytes)
     return 1;
 }
 
-/* If a Go thread is on its system stack, sends what leads to its goroutine, and that one's stack.
- */
-__noinline int send_goroutine(void)
+/* Sends what leads from a Go thread's current `g` to its goroutine's stack; and that stack, if the
+ * thread has left it. Returns 0 if this is no `g`. */
+__noinline int send_goroutine(uint64_t current)
 {
-    struct scratch *scratch = this_scratch();
-    if (!scratch)
-        return 0;
-    uint64_t system = scratch->cursor.registers[ARCH_GOROUTINE];
     struct goroutine_place goroutine;
-    if (!goroutine_find(NULL, system, &goroutine))
-        return 0;
-    send_other_pages(system, sizeof(struct goroutine));
+    uint64_t self = 0;
+    if (!goroutine_find(NULL, current, &goroutine))
+        return ARCH_HAS_LINK_REGISTER &&
+               unwind_read(NULL, current + offsetof(struct goroutine, self), &self, sizeof self) &&
+               self == current && send_other_pages(current, sizeof(struct goroutine));
+    send_other_pages(current, sizeof(struct goroutine));
     send_other_pages(goroutine.thread, GO_CURRENT_OFFSET + 16);
     send_other_pages(goroutine.address, sizeof(struct goroutine));
-    return send_other_pages(goroutine.sp - 8, goroutine.stack_high - goroutine.sp + 8);
+    send_other_pages(goroutine.sp - 8, goroutine.stack_high - goroutine.sp + 8);
+    return 1;
+}
+
+/* C code reuses the register, but Go also keeps `g` in the program's first thread-local word. Only
+ * arm64 needs it there, where a call to C breaks the chain of frame pointers. */
+static __always_inline void send_go_pages(const struct scratch *scratch)
+{
+    uint64_t current = 0;
+    if (!send_goroutine(scratch->cursor.registers[ARCH_GOROUTINE]) && ARCH_HAS_LINK_REGISTER &&
+        unwind_read(NULL, scratch->thread_pointer + 16, &current, sizeof current))
+        send_goroutine(current);
 }
 
 /* Go calls its runtime, C and the vDSO on another stack, and a goroutine's has no known end. But
@@ -211,7 +221,7 @@ __noinline int hand_over(void)
         send_other_pages(root - ROOT_END_PAGES * STACK_PAGE_BYTES,
                          ROOT_END_PAGES * STACK_PAGE_BYTES);
     send_interrupted_stack();
-    send_goroutine();
+    send_go_pages(scratch);
     send_frame_pages();
     sample->files_digest = scratch->restart_digest;
     scratch->word_count -= 2 * (sample->native_depth - scratch->restart_depth);

@@ -11,14 +11,16 @@
 #include "bpf/arch.h"
 
 enum rule_kind {
-    RULE_HOST,          /* only user space can take this step */
-    RULE_TABLE,         /* as the fields of struct unwind_rule say */
-    RULE_PLT,           /* the same, plus one word from byte cfa_addend of each 16-byte stub on */
-    RULE_SWITCH,        /* as RULE_TABLE, but the caller is on another stack */
-    RULE_SIGNAL,        /* the caller's registers are in a signal context */
-    RULE_GO_GROWTH,     /* the caller is where the thread's goroutine stopped; else a root */
-    RULE_GO_TO_C,       /* as RULE_TABLE, on the goroutine stack that the top of this one names */
-    RULE_ROOT,          /* there is no caller */
+    RULE_HOST,        /* only user space can take this step */
+    RULE_TABLE,       /* as the fields of struct unwind_rule say */
+    RULE_PLT,         /* the same, plus one word from byte cfa_addend of each 16-byte stub on */
+    RULE_SWITCH,      /* as RULE_TABLE, but the caller is on another stack */
+    RULE_SIGNAL,      /* the caller's registers are in a signal context */
+    RULE_GO_GROWTH,   /* the caller is where the thread's goroutine stopped; else a root */
+    RULE_GO_TO_C,     /* as RULE_TABLE, on the goroutine stack that the top of this one names */
+    RULE_GO_INJECTED, /* as RULE_TABLE, but the caller was interrupted, and its link register pushed
+                       */
+    RULE_ROOT,        /* there is no caller */
     RULE_FRAME_POINTER, /* the code has no rule, for the reason in `failure` */
     RULE_ENTRY,         /* the same, at a program's entry point */
 };

@@ -58,9 +58,10 @@ UNWIND_INLINE enum unwind_result unwind_fail(struct unwind_cursor *cursor, uint8
 UNWIND_INLINE enum unwind_result unwind_return(struct unwind_cursor *cursor, uint64_t address,
                                                uint64_t sp, uint8_t failure_if_unmapped)
 {
-    /* Coroutine libraries end their stacks with 0, but so does any junk: it proves no root. */
+    /* Coroutine libraries end their stacks with 0, but so does any junk: it proves no root, unless
+     * an entry stub has jumped here. */
     if (!address)
-        return unwind_fail(cursor, FAILURE_PC_NOT_COVERED);
+        return sp == cursor->initial_sp ? UNWIND_ROOT : unwind_fail(cursor, FAILURE_PC_NOT_COVERED);
     cursor->pc = arch_code_address(address, cursor->initial_sp) - 1;
     cursor->sp = sp;
     if (ARCH_HAS_LINK_REGISTER)
@@ -90,6 +91,12 @@ UNWIND_INLINE enum unwind_result unwind_load_fp(struct unwind_cursor *cursor, vo
     return UNWIND_CALLER;
 }
 
+/* Code that counts on a scratch register across a call knows that its callees leave it alone. */
+UNWIND_INLINE bool unwind_is_scratch(uint64_t number)
+{
+    return number < ARCH_RETURN && !(ARCH_CALLEE_SAVED >> number & 1);
+}
+
 UNWIND_INLINE enum unwind_result unwind_register(struct unwind_cursor *cursor, void *memory,
                                                  uint64_t number, uint64_t *value)
 {
@@ -99,7 +106,7 @@ UNWIND_INLINE enum unwind_result unwind_register(struct unwind_cursor *cursor, v
     } else if (number == ARCH_FP) {
         result = unwind_load_fp(cursor, memory);
         *value = cursor->fp;
-    } else if (cursor->interrupted && number < ARCH_REGISTER_COUNT) {
+    } else if (number < ARCH_REGISTER_COUNT && (cursor->interrupted || unwind_is_scratch(number))) {
         *value = cursor->registers[number];
     } else {
         result = UNWIND_NEEDS_HOST;
@@ -240,14 +247,34 @@ UNWIND_INLINE enum unwind_result unwind_from_c(struct unwind_cursor *cursor,
     return UNWIND_CALLER;
 }
 
+/* On arm64, Go's signal handler makes up a call, in a function that may have no frame. */
+UNWIND_INLINE enum unwind_result unwind_past_injected_call(struct unwind_cursor *cursor,
+                                                           void *memory)
+{
+    enum unwind_result result = unwind_load_fp(cursor, memory);
+    if (result != UNWIND_CALLER ||
+        !unwind_read(memory, cursor->sp, &cursor->registers[ARCH_RETURN], sizeof(uint64_t)))
+        return unwind_fail(cursor, FAILURE_PREVIOUS_RIP_ZERO);
+    cursor->registers[ARCH_FP] = cursor->fp;
+    cursor->registers[ARCH_PC] = cursor->pc + 1;
+    cursor->registers[ARCH_SP] = cursor->sp + 16;
+    unwind_begin(cursor);
+    return UNWIND_CALLER;
+}
+
 UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor,
                                              const struct unwind_rule *rule, void *memory)
 {
+    enum unwind_result result;
     switch (rule->kind) {
     case RULE_TABLE:
     case RULE_PLT:
     case RULE_SWITCH:
-        return unwind_by_table(cursor, rule, memory);
+    case RULE_GO_INJECTED:
+        result = unwind_by_table(cursor, rule, memory);
+        if (ARCH_HAS_LINK_REGISTER && rule->kind == RULE_GO_INJECTED && result == UNWIND_CALLER)
+            return unwind_past_injected_call(cursor, memory);
+        return result;
     case RULE_FRAME_POINTER:
     case RULE_ENTRY:
         return unwind_by_frame_pointer(cursor, rule, memory);

@@ -107,6 +107,7 @@ static void print_rule(const struct unwind_rule *rule)
         [RULE_SIGNAL] = "from the signal context",
         [RULE_GO_GROWTH] = "the goroutine whose stack is growing",
         [RULE_GO_TO_C] = "by rule, on the goroutine's stack",
+        [RULE_GO_INJECTED] = "by rule, where a signal interrupted it",
         [RULE_ROOT] = "none: this is a root",
     };
     if (rule_is_missing(rule))

@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "aggregate/binary/machine_code.h"
 #include "aggregate/binary/plt_names.h"
 
 /* The first page holds the layout and the build ID. */
@@ -126,6 +127,10 @@ static char *name_stub(struct binary *binary, struct plt_target target)
 char *binary_symbol(struct binary *binary, uint64_t offset, uint64_t *function_offset)
 {
     uint64_t address = 0;
+    /* A handler returns to a function's first byte, so the byte before is another function's. */
+    if (offset % ARCH_INSTRUCTION_ALIGNMENT &&
+        machine_code_starts_sigreturn(binary->elf, offset + 1))
+        offset++;
     *function_offset = offset;
     if (!elf_file_code_address(binary->elf, offset, &address))
         return NULL;

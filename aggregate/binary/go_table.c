@@ -212,9 +212,14 @@ static bool is_entry_stub(const char *name)
  * elsewhere already. Most others that switch keep a frame pointer into the old stack. */
 static enum rule_kind kind_of_function(const char *name, uint8_t flags, bool has_frame)
 {
+    static const char *const injected[] = {"runtime.asyncPreempt", "runtime.sigpanic", NULL};
     static const char *const frameless[] = {"runtime.systemstack", "runtime.asmcgocall", NULL};
     if (flags & FLAG_TOP_FRAME || is_entry_stub(name) || g_str_equal(name, "runtime.mcall"))
         return RULE_ROOT;
+    if (ARCH_HAS_LINK_REGISTER && g_strv_contains(injected, name))
+        return RULE_GO_INJECTED;
+    if (ARCH_HAS_LINK_REGISTER && g_str_equal(name, "crosscall2")) /* it has a frame as in C */
+        return RULE_HOST;
     if (!(flags & FLAG_WRITES_SP))
         return RULE_TABLE;
     if (g_str_equal(name, "runtime.morestack"))
@@ -225,15 +230,25 @@ static enum rule_kind kind_of_function(const char *name, uint8_t flags, bool has
                                                                                       : RULE_TABLE;
 }
 
-/* The frame pointer points to the saved one, which the return address follows. With a link register
- * that is at the bottom of the frame, else above it. */
-static struct unwind_rule rule_of_frame(enum rule_kind kind, int32_t size, int32_t injected_bytes)
+/* How far the prologue moves the stack pointer. Assembly may move it further. */
+static int32_t prologue_bytes(struct go_table *table, const struct go_function *function)
 {
-    struct unwind_rule rule = rule_of_bare_frame(size + injected_bytes);
+    int64_t size = 0;
+    for (uint64_t at = function->begin, tries = 0; !size && at < function->end && tries < 4;
+         tries++)
+        size = value_at(table, function, function->header.frame_sizes, at, &at);
+    return (int32_t)CLAMP(size, 0, INT32_MAX);
+}
+
+/* The frame pointer points to the saved one, which the return address follows. With a link register
+ * that is at the bottom of the prologue's frame, else above it. */
+static struct unwind_rule rule_of_frame(enum rule_kind kind, int32_t size, int32_t prologue_size)
+{
+    struct unwind_rule rule = rule_of_bare_frame(size);
     rule.kind = (uint8_t)kind;
-    if (!size && kind == RULE_TABLE)
+    if (!size && kind != RULE_SWITCH)
         return rule;
-    int32_t record = ARCH_HAS_LINK_REGISTER ? -rule.cfa_offset - 8 : -16;
+    int32_t record = ARCH_HAS_LINK_REGISTER ? -MIN(size, prologue_size) - 8 : -16;
     rule.fp_place = FP_AT_CFA;
     rule.fp_offset = (arch_slot_offset)record;
     rule.ra_register = RULE_RA_IN_MEMORY;
@@ -248,8 +263,6 @@ static struct unwind_rule rule_of_frame(enum rule_kind kind, int32_t size, int32
 bool go_table_rule(struct go_table *table, uint64_t address, uint64_t *until,
                    struct unwind_rule *rule)
 {
-    /* A signal handler makes up a call to these, and pushes the link register first. */
-    static const char *const injected[] = {"runtime.asyncPreempt", "runtime.sigpanic", NULL};
     const struct go_function *function = table ? find_function(table, address) : NULL;
     if (!function)
         return false;
@@ -259,12 +272,11 @@ bool go_table_rule(struct go_table *table, uint64_t address, uint64_t *until,
     enum rule_kind kind = kind_of_function(name, function->flags, size > 0);
     if (kind == RULE_ROOT || kind == RULE_GO_GROWTH)
         *rule = (struct unwind_rule){.kind = (uint8_t)kind};
-    else if (size < 0 || size > INT32_MAX / 2) /* C code that Go's linker has laid among its own */
-        *rule =
-            (struct unwind_rule){.kind = RULE_FRAME_POINTER, .failure = FAILURE_TABLE_NOT_FOUND};
+    else if (kind == RULE_HOST || size < 0 || size > INT32_MAX / 2) /* C, laid among Go's code */
+        *rule = (struct unwind_rule){.kind = RULE_HOST, .failure = FAILURE_TABLE_NOT_FOUND};
     else
         *rule = rule_of_frame(kind, (int32_t)size,
-                              ARCH_HAS_LINK_REGISTER && g_strv_contains(injected, name) ? 16 : 0);
+                              ARCH_HAS_LINK_REGISTER ? prologue_bytes(table, function) : 0);
     return true;
 }
 

@@ -105,28 +105,30 @@ static bool find_offset(struct path_value address, struct path_value cfa, arch_s
 /* Whether `value` is a word of the frame, and where. */
 static bool find_slot(struct path_value value, struct path_value cfa, arch_slot_offset *offset)
 {
-    return value.loads && !value.offsets[value.loads--] && find_offset(value, cfa, offset);
+    if (!value.loads || value.offsets[value.loads])
+        return false;
+    value.loads--;
+    return find_offset(value, cfa, offset);
 }
 
 static bool rule_at_return(const struct code_path *path, bool is_in_call, struct unwind_rule *rule)
 {
     struct path_value cfa = path->registers[ARCH_SP];
     struct path_value fp = path->registers[ARCH_FP];
-    bool has_base =
-        cfa.base == ARCH_SP || cfa.base == ARCH_FP || (!is_in_call && cfa.base < ARCH_PC);
     *rule = (struct unwind_rule){.kind = RULE_TABLE,
                                  .cfa_register = cfa.base,
                                  .cfa_offset = cfa.offsets[0],
                                  .cfa_indirect = cfa.loads,
                                  .cfa_addend = (int16_t)cfa.offsets[1],
                                  .ra_register = RULE_RA_IN_MEMORY};
-    if (!has_base || cfa.loads > 1 || rule->cfa_addend != cfa.offsets[1] ||
+    if (cfa.base >= ARCH_PC || cfa.loads > 1 || rule->cfa_addend != cfa.offsets[1] ||
         (cfa.base == ARCH_SP && cfa.offsets[0] < 0) || !calls_agree(path, cfa))
         return false;
+    arch_slot_offset fp_offset = 0;
     if (!is_original(fp, ARCH_FP))
-        rule->fp_place = find_slot(fp, cfa, &rule->fp_offset) ? FP_AT_CFA : FP_ELSEWHERE;
-    if (rule->fp_place == FP_ELSEWHERE)
-        rule->fp_offset = 0;
+        rule->fp_place = find_slot(fp, cfa, &fp_offset) ? FP_AT_CFA : FP_ELSEWHERE;
+    if (rule->fp_place == FP_AT_CFA)
+        rule->fp_offset = fp_offset;
     struct path_value address = path->registers[ARCH_RETURN];
     if (is_in_call || address.base >= ARCH_PC || !is_original(address, address.base))
         return find_slot(address, cfa, &rule->ra_offset);
@@ -187,7 +189,9 @@ static bool follow(struct search *search, struct code_path *path, GArray *open, 
                                 ? code_at(reader, path->offset)
                                 : NULL;
         path->target = 0;
-        switch (at ? machine_execute(path, cursor_over(at, PATH_INSTRUCTION_BYTES)) : PATH_ENDS) {
+        if (!at)
+            return false;
+        switch (machine_execute(path, cursor_over(at, PATH_INSTRUCTION_BYTES))) {
         case PATH_GOES_ON:
             break;
         case PATH_BRANCHES:
@@ -290,6 +294,13 @@ bool machine_code_is_return_site(const struct elf_file *file, uint64_t offset)
     bool is_site = follows_call(&reader, offset, &target) || is_in_sigreturn(&reader, offset);
     elf_window_clear(&reader.window);
     return is_site;
+}
+
+bool machine_code_starts_sigreturn(const struct elf_file *file, uint64_t offset)
+{
+    uint8_t code[PATH_INSTRUCTION_BYTES];
+    return elf_file_read(file, offset, code, machine_sigreturn.size) &&
+           !memcmp(code, machine_sigreturn.bytes, machine_sigreturn.size);
 }
 
 bool machine_code_follows_clone(const struct elf_file *file, uint64_t offset)

@@ -30,6 +30,8 @@ uint64_t machine_code_plt_slot(const struct elf_file *file, const struct elf_sec
 /* Whether a function may return to `offset`: after a call, or to a signal trampoline. */
 bool machine_code_is_return_site(const struct elf_file *file, uint64_t offset);
 
+bool machine_code_starts_sigreturn(const struct elf_file *file, uint64_t offset);
+
 /* Whether both the parent and the child of a clone resume at `offset`. */
 bool machine_code_follows_clone(const struct elf_file *file, uint64_t offset);
 

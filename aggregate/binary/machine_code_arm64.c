@@ -8,10 +8,8 @@
 /* mov x8, #SYS_rt_sigreturn; svc #0 */
 const struct code_pattern machine_sigreturn = CODE_PATTERN("\x68\x11\x80\xd2\x01\0\0\xd4");
 
-const struct code_pattern machine_clone_calls[] = {
-    CODE_PATTERN("\x88\x1b\x80\xd2\x01\0\0\xd4"), /* mov x8, #SYS_clone; svc #0 */
-    {0},
-};
+/* BPF tells the child by its saved registers. */
+const struct code_pattern machine_clone_calls[] = {{0}};
 
 const struct code_pattern machine_thread_starts[] = {
     CODE_PATTERN("\xe1\x03\xc1\xa8\x20\0\x3f\xd6"), /* musl: ldp x1, x0, [sp], #16; blr x1 */

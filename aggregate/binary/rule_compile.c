@@ -135,6 +135,12 @@ struct unwind_rule rule_from_row(const struct cfi_row *row, const struct cfi_com
     if (!sp_is_cfa || !compile_return_address(return_address, common->return_column, &rule))
         return host_rule;
     compile_frame_pointer(&row->registers[ARCH_FP], &rule);
+    /* glibc's resolver for arm64 leaves the pair that the PLT has pushed out of its frame. */
+    if (ARCH_HAS_LINK_REGISTER && rule.ra_offset == 8 && rule.fp_place == FP_UNCHANGED &&
+        rule.cfa_offset <= INT16_MAX) {
+        rule.cfa_offset += 16;
+        rule.ra_offset -= 16;
+    }
     return rule;
 }
 

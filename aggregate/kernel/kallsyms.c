@@ -85,12 +85,14 @@ static void add_line(struct kallsyms *symbols, struct packer *packer, char *line
 {
     char *at = line;
     uint64_t address = g_ascii_strtoull(line, &at, 16);
-    if (!address || at[0] != ' ' || !at[1] || !strchr("tTwW", at[1]) || at[2] != ' ')
+    if (!address || at[0] != ' ' || !at[1] || at[2] != ' ' || !strchr("tTwWDR", at[1]))
         return;
     char *name = g_strchomp(at + 3);
     char *module = strchr(name, '\t');
     name[MIN(strcspn(name, "\t"), MAX_NAME_BYTES - 1)] = 0;
-    if (g_str_has_prefix(name, "__pfx_")) /* padding before a function */
+    if (g_str_equal(name, "_etext")) /* arm64 lists it as data */
+        symbols->text.end = address;
+    if (!strchr("tTwW", at[1]) || g_str_has_prefix(name, "__pfx_")) /* padding before a function */
         return;
 
     if (module && g_str_equal(module + 1, BPF_MODULE)) {
@@ -101,8 +103,6 @@ static void add_line(struct kallsyms *symbols, struct packer *packer, char *line
         g_array_append_val(symbols->module_symbols, symbol);
     } else if (!symbols->text.begin) {
         symbols->text.begin = g_str_equal(name, "_stext") ? address : 0;
-    } else if (!symbols->text.end && g_str_equal(name, "_etext")) {
-        symbols->text.end = address;
     } else if (!symbols->text.end) {
         pack(symbols, packer, (uint32_t)(address - symbols->text.begin), name);
     }

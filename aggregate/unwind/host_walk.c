@@ -105,26 +105,39 @@ static bool is_return_site(const struct process_memory *memory, uint64_t pc)
     return is_site;
 }
 
-/* Replaces `rule` by the one that the instructions give, if that leads to a call on this stack.
- * False if the outcome holds for this frame only. */
+enum trial { TRIAL_PASSES, TRIAL_FAILS, TRIAL_UNREADABLE };
+
+/* Whether the rule leads to a call on this stack. */
+static enum trial try_rule(struct walk *walk, const struct unwind_rule *rule)
+{
+    struct unwind_cursor cursor = walk->cursor;
+    enum unwind_result result = unwind_step(&cursor, rule, walk);
+    if (result != UNWIND_CALLER)
+        return result == UNWIND_ROOT ? TRIAL_PASSES : TRIAL_UNREADABLE;
+    return is_return_site(walk->stack->memory, cursor.pc) ? TRIAL_PASSES : TRIAL_FAILS;
+}
+
+/* Replaces the frame pointer's `rule` by the one that the instructions give, if that passes. False
+ * if the outcome holds for this frame only. */
 static bool read_instructions(struct walk *walk, const struct placed_frame *frame,
                               struct unwind_rule *rule)
 {
-    struct unwind_cursor trial = walk->cursor;
+    const struct unwind_cursor *cursor = &walk->cursor;
     const struct elf_file *file = frame->region->binary->elf;
-    uint64_t offset = frame_file_offset(frame) + !trial.interrupted;
-    bool follows_clone = trial.interrupted && machine_code_follows_clone(file, offset);
+    uint64_t offset = frame_file_offset(frame) + !cursor->interrupted;
+    bool follows_clone = cursor->interrupted && machine_code_follows_clone(file, offset);
     struct unwind_rule derived = {.kind = RULE_ROOT};
-    bool is_new_thread = follows_clone && !trial.registers[ARCH_RESULT];
-    if (unwind_at_entry(&trial, false) ||
-        !(is_new_thread || machine_code_derive_rule(file, offset, !trial.interrupted, &derived)))
+    bool is_new_thread = follows_clone && !cursor->registers[ARCH_RESULT];
+    if (unwind_at_entry(cursor, false) ||
+        !(is_new_thread || machine_code_derive_rule(file, offset, !cursor->interrupted, &derived)))
         return !follows_clone;
-    enum unwind_result result = unwind_step(&trial, &derived, walk);
-    bool is_proven = derived.kind != RULE_TABLE ||
-                     (result == UNWIND_CALLER && is_return_site(walk->stack->memory, trial.pc));
-    if (is_proven)
+    /* V8's builtins lose the frame pointer on some paths, and their callers need it. */
+    if (derived.fp_place == FP_ELSEWHERE && try_rule(walk, rule) == TRIAL_PASSES)
+        return !follows_clone;
+    enum trial trial = derived.kind == RULE_TABLE ? try_rule(walk, &derived) : TRIAL_PASSES;
+    if (trial == TRIAL_PASSES)
         *rule = derived;
-    return !follows_clone && (is_proven || result == UNWIND_CALLER);
+    return !follows_clone && trial != TRIAL_UNREADABLE;
 }
 
 /* The rule for code that the table leaves to the host, as far as one can be given. */
@@ -142,13 +155,12 @@ static struct unwind_rule exact_rule(struct walk *walk, const struct placed_fram
     uint64_t address = 0;
     uint64_t until = 0;
     elf_file_code_address(binary->elf, offset, &address);
-    bool is_stated = !rule.failure;
-    if (is_stated)
+    if (!rule.failure)
         rule = rule_from_row(&row, &function.common);
-    else
-        is_stated = go_table_rule(binary_go(binary), address, &until, &rule);
+    else if (go_table_rule(binary_go(binary), address, &until, &rule) && rule_is_missing(&rule))
+        rule.kind = RULE_FRAME_POINTER;
     binary_unlock(binary);
-    if ((is_stated || read_instructions(walk, frame, &rule)) && rule.kind != RULE_HOST)
+    if (rule_is_missing(&rule) ? read_instructions(walk, frame, &rule) : rule.kind != RULE_HOST)
         rule_cache_put(rules, binary, offset, &rule);
     return rule;
 }

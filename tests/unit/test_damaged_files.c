@@ -1,5 +1,6 @@
 /* A real library with random bytes changed or its end cut off: every address must still get a rule
  * and perhaps a name. The sanitizers watch for the rest. */
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,6 +8,7 @@
 #include "aggregate/binary/cfi_evaluate.h"
 #include "aggregate/binary/machine_code.h"
 #include "aggregate/binary/rule_compile.h"
+#include "aggregate/runtime/runtimes.h"
 #include "tests/unit/unit_test.h"
 
 #define LIBRARY LIBRARIES "libz.so.1"
@@ -97,5 +99,16 @@ UNIT_TEST(a_file_cut_short_while_open_has_no_names)
     binary_unref(binary);
 }
 
-RUN_UNIT_TESTS(cmocka_unit_test(changed_bytes_do_no_harm),
+UNIT_TEST(a_file_that_hangs_is_not_taken_for_plain)
+{
+    struct code_region region = {.binary = binary_open(open(LIBRARY, O_RDONLY))};
+    assert_true(binary_lock(region.binary));
+    assert_true(runtimes_inspect(NULL, NULL, &region));
+    binary_unlock(region.binary);
+    assert_false(runtimes_inspect(NULL, NULL, &region));
+    binary_unref(region.binary);
+}
+
+RUN_UNIT_TESTS(cmocka_unit_test(a_file_that_hangs_is_not_taken_for_plain),
+               cmocka_unit_test(changed_bytes_do_no_harm),
                cmocka_unit_test(a_file_cut_short_while_open_has_no_names))

@@ -33,8 +33,8 @@ static void expect_result(int64_t expected, const uint8_t *code, size_t size)
 
 UNIT_TEST(operations_give_what_the_standard_says)
 {
-    expect_result(0x0ff8, CODE(DW_OP_breg7, 0x78));
-    expect_result(0x2008, CODE(DW_OP_bregx, 7, 0, DW_OP_deref, DW_OP_plus_uconst, 8));
+    expect_result(0x0ff8, CODE(DW_OP_breg0 + ARCH_SP, 0x78));
+    expect_result(0x2008, CODE(DW_OP_bregx, ARCH_SP, 0, DW_OP_deref, DW_OP_plus_uconst, 8));
     expect_result(0x02, CODE(DW_OP_const1u, 0x81, DW_OP_deref_size, 1));
     expect_result(-2, CODE(DW_OP_const2s, 0xfe, 0xff));
     expect_result(0xfffe, CODE(DW_OP_const2u, 0xfe, 0xff));
