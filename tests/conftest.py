@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import namespace, programs
+from harness import go_programs, namespace, programs
 from harness.exporter import Exporter
 from harness.paths import WORKLOADS
 
@@ -66,6 +66,17 @@ def build(tmp_path_factory):
         return program
 
     return compile_program
+
+
+@pytest.fixture(scope="session")
+def build_go(tmp_path_factory):
+    @functools.cache
+    def build(kind, package=".", strip="-s -w", **variables):
+        program = tmp_path_factory.mktemp("go") / "scenes"
+        go_programs.build(program, kind, package, strip, variables)
+        return program
+
+    return build
 
 
 @pytest.fixture

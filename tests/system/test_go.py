@@ -1,8 +1,6 @@
 """Stripped Go programs: names, lines, inlined calls, and stacks across Go's switches of stack."""
 
-import functools
 import gzip
-import os
 import re
 import subprocess
 
@@ -10,31 +8,11 @@ import pytest
 
 from harness.apt import output
 from harness.exporter import wait_for
-from harness.paths import BUILD, WORKLOADS
+from harness.go_programs import KINDS, SOURCE
+from harness.paths import BUILD
 from harness.profile import messages
 
-SOURCE = WORKLOADS / "go"
-KINDS = {
-    "pure": ("0", "exe"),
-    "pure-pie": ("0", "pie"),
-    "cgo": ("1", "exe"),
-    "cgo-pie": ("1", "pie"),
-}
 MAIN = "runtime.goexit", "runtime.main", "main.main"
-
-
-@pytest.fixture(scope="module")
-def build_go(tmp_path_factory):
-    @functools.cache
-    def build(kind, package=".", strip="-s -w"):
-        program = tmp_path_factory.mktemp("go") / "scenes"
-        cgo, mode = KINDS[kind]
-        command = ["go", "build", "-buildvcs=false", f"-buildmode={mode}", f"-ldflags={strip}"]
-        environment = {**os.environ, "CGO_ENABLED": cgo}
-        output(*command, "-o", program, package, cwd=SOURCE, env=environment)
-        return program
-
-    return build
 
 
 def place_of(comment):

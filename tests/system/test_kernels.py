@@ -52,7 +52,9 @@ def test_whole_host(version, build, spinner, tmp_path):
     sent = run_in_guest(version, files, SCRIPT, tmp_path)
     assert Profile(sent["filtered"]).samples.within("main", "split", "seventy")
     samples = Profile(sent["profile"]).samples
-    with_rules = samples.where(lambda sample: sample.labels.get("exe") != "/bin/busybox")
+    # Emulated, the exporter reads kallsyms for so long that its own stacks fill the queue.
+    left_out = "/bin/busybox", "/bin/pprof_exporter"
+    with_rules = samples.where(lambda sample: sample.labels.get("exe") not in left_out)
     with_rules.expect(lambda sample: sample.complete, share=0.97)
     for leaf, chain in {
         "b": ["main", "a", "b"],
@@ -76,3 +78,53 @@ def test_whole_host(version, build, spinner, tmp_path):
 
     Profile(sent["replugged"]).samples.expect(lambda sample: sample.has("main", "a", "b"), 0.9)
     assert sent["status"] == b"0\n"
+
+
+DAY = 86400
+
+CHANGES = f"""
+grep -c tracefs /proc/mounts | send tracefs
+cursor() {{ get '/debug/pprof/profile?cursor=c&seconds=3600' | send $1; }}
+step() {{ date -s @$(($(date +%s) + $1)) >/dev/null; }}
+runs_bpf earlier & earlier=$!
+sleep 1
+start_exporter --sample.frequency=97
+timeout 1 runs_bpf later; kill $earlier
+spinner & spinner=$!
+sleep 1; cursor first
+step {DAY}; forwards 300; cursor second
+step -{2 * DAY}; backwards 300; kill $spinner; wait $spinner; cursor third
+get /debug/pprof/profile?last=1h | send whole
+kill $exporter; wait $exporter
+
+echo 2 >/proc/sys/kernel/kptr_restrict
+start_exporter --sample.frequency=97
+shapes in_kernel 500
+get /debug/pprof/profile?comm=shapes | send restricted
+"""
+
+
+def test_a_host_that_changes_and_hides_things(build, spinner, tmp_path):
+    programs = EXPORTER, spinner, build("shapes.c"), build("runs_bpf.c")
+    files = {f"/bin/{program.name}": program for program in programs}
+    files |= {"/bin/forwards": spinner, "/bin/backwards": spinner}
+    sent = run_in_guest("6.1", files, CHANGES, tmp_path)
+    assert sent.pop("tracefs") == b"0\n"
+    first, second, third, whole, restricted = map(Profile, sent.values())
+
+    programs = {f.name for sample in whole.samples for f in sample.frames if f.module == "[bpf]"}
+    assert programs >= {"bpf_prog_earlier", "bpf_prog_later"}
+
+    def of(profile, comm):
+        return profile.samples.where(lambda sample: sample.labels["comm"] == comm)
+
+    for before, after, step in (first, second, DAY), (second, third, -2 * DAY):
+        assert after.start - before.start - before.duration == pytest.approx(step, abs=3)
+    parts = [of(part, "spinner").total for part in (first, second, third)]
+    assert all(parts) and sum(parts) == of(whole, "spinner").total
+    for comm in "forwards", "backwards":
+        of(whole, comm).expect(lambda s: s.complete and s.has("main", "a", "b"), 0.7, least=10)
+
+    reading = restricted.samples.within("read", "[kernel]")
+    reading.expect(lambda s: s.complete and s.has("main", "in_kernel", "read"), least=10)
+    assert not any(frame.address for s in reading for frame in s.frames if frame.name == "[kernel]")

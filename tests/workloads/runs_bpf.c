@@ -1,4 +1,4 @@
-/* Loads a BPF program named "counting" that only loops, and runs it for ever. */
+/* runs_bpf [NAME]: loads a BPF program that only loops, and runs it for ever. */
 #include <linux/bpf.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -7,7 +7,7 @@
 
 #include "workload.h"
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct bpf_insn code[] = {
         {.code = BPF_ALU64 | BPF_MOV, .imm = 2000},
@@ -20,6 +20,8 @@ int main(void)
                            .insn_cnt = sizeof code / sizeof *code,
                            .license = (uintptr_t)"",
                            .prog_name = "counting"};
+    if (argc > 1)
+        snprintf(load.prog_name, sizeof load.prog_name, "%s", argv[1]);
     long fd = syscall(SYS_bpf, BPF_PROG_LOAD, &load, offsetof(union bpf_attr, prog_ifindex));
     REQUIRE(fd >= 0);
     char packet[64] = {0};

@@ -37,6 +37,15 @@ def methods():
         Shop(ready)  # in methods
 
 
+def methods_in_two_threads():
+    import _thread
+
+    methods()
+    _thread.start_new_thread(lambda: [methods() for _ in range(1000)], ())
+    while True:
+        methods()
+
+
 def alternate(depth=100):
     import extension
 
