@@ -1,10 +1,8 @@
 """Clean Debian 12 systems, to enter as a container does or to boot under QEMU."""
 
 import contextlib
-import os
 import shutil
 import subprocess
-import tarfile
 from pathlib import Path
 
 from harness.apt import output
@@ -26,7 +24,7 @@ SuccessAction=poweroff-force
 FailureAction=poweroff-force
 [Service]
 WorkingDirectory=/results
-ExecStart=sh -c 'sh -ex /check >script.log 2>&1; journalctl >journal; tar -cf /dev/nvme1n1 .; sync'
+ExecStart=sh -c 'sh -ex /check >script.log 2>&1; journalctl >journal; sync'
 """
 
 
@@ -54,29 +52,25 @@ def within(root):
 
 def boot(root, version, script, scratch):
     """Runs a script once systemd is up, and returns the directory of the files that it wrote."""
-    system, results = scratch / "system.img", scratch / "results.img"
+    system = scratch / "system.img"
     units = root / "etc/systemd/system"
     (root / "check").write_text(script)
     (root / "results").mkdir(exist_ok=True)
     (units / "check.service").write_text(CHECK_UNIT)
     with contextlib.suppress(FileExistsError):
         (units / "multi-user.target.wants/check.service").symlink_to("../check.service")
-    output("mke2fs", "-qt", "ext4", "-d", root, system, "2G")
-    results.touch()
-    os.truncate(results, 64 << 20)
+    output("mke2fs", "-qt", "ext4", "-O", "^has_journal", "-d", root, system, "2G")
 
     machine = "-accel tcg,thread=single -smp 2 -m 1024 -nodefaults -nic none -display none"
     command = ["qemu-system-x86_64", *machine.split(), "-serial", "stdio", "-no-reboot"]
     command += ["-drive", f"file={system},if=none,format=raw,id=system,cache=unsafe"]
-    command += ["-drive", f"file={results},if=none,format=raw,id=results"]
-    command += ["-device", "nvme,drive=system,serial=0", "-device", "nvme,drive=results,serial=1"]
+    command += ["-device", "nvme,drive=system,serial=0"]
     command += ["-kernel", next(kernel_package(version).glob("boot/vmlinuz-*"))]
     options = "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet panic=-1 cryptomgr.notests"
     options += " systemd.mask=getty.target systemd.mask=serial-getty@ttyS0.service"  # no udev
     subprocess.run(
         [*command, "-append", options], stdin=subprocess.DEVNULL, timeout=900, check=True
     )
+    output("debugfs", "-R", f"rdump /results {scratch}", system)
     system.unlink()
-    with tarfile.open(results) as archive:
-        archive.extractall(scratch / "results")
     return scratch / "results"
