@@ -42,6 +42,12 @@ mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 ip link set lo up
 send() {{ echo "<<$1"; base64; echo ">>"; }}
 get() {{ wget -qO- "http://127.0.0.1:6464$1"; }}
+await() {{  # a reply does not wait for a worker that is still reading kallsyms
+    for try in $(seq 60); do
+        get '/debug/pprof/profile?last=1h&format=folded&root=comm' | grep -q "$1" && return
+        sleep 0.5
+    done
+}}
 start_exporter() {{
     pprof_exporter --web.allow-unauthenticated --log.level=debug "$@" 2>/tmp/log &
     exporter=$!

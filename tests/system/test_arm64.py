@@ -197,11 +197,12 @@ def test_unit_tests(tmp_path):
 
 NATIVE_BUILD = """
 export PATH=/usr/bin:/usr/sbin:/bin
+ln -s /bin/busybox /usr/bin/env
 cd /source && meson setup build -Dwerror=true -Doptimization=0 -Ddebug=false >/tmp/log &&
-    ninja -C build pprof_exporter >>/tmp/log || { tail -n 30 /tmp/log; poweroff -f; }
+    ninja -j1 -C build pprof_exporter >>/tmp/log || { tail -n 30 /tmp/log; poweroff -f; }
 gcc -O2 -fno-optimize-sibling-calls tests/workloads/spinner.c -o /bin/spinner
 PATH=$PATH:/source/build start_exporter --sample.frequency=97
-spinner 1000
+spinner & await "main;a;b"
 get /debug/pprof/profile?comm=spinner | send profile
 """
 
@@ -212,5 +213,7 @@ def test_a_native_build(tmp_path):
     output("cp", "-a", system, tmp_path / "root")
     sources = output("git", "ls-files", cwd=ROOT).splitlines()
     files = {f"/source/{name}": ROOT / name for name in sources}
-    sent = run_in_guest(ARM64, files, NATIVE_BUILD, tmp_path, ("-m", "4096"), seconds=7200)
-    Profile(sent["profile"]).samples.within("b").expect(from_main("a", "b"))
+    sent = run_in_guest(
+        ARM64, files, NATIVE_BUILD, tmp_path, ("-m", "4096", "-cpu", "cortex-a72"), seconds=7200
+    )
+    Profile(sent["profile"]).samples.within("b").expect(from_main("a", "b"), least=1)

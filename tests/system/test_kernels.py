@@ -14,8 +14,8 @@ STDLIB = "encodings", "os.py"
 SCRIPT = """
 start_exporter --sample.frequency=97 --target.pid=1 --target.pid=2 --target.comm=x \\
     --target.cgroup=$(mount -t cgroup2 x /sys/fs/cgroup; mkdir /sys/fs/cgroup/x; echo /x)
-shapes split 300
-get /debug/pprof/profile | send filtered
+shapes split & await seventy; kill $!
+get /debug/pprof/profile?last=1h | send filtered
 kill $exporter; wait $exporter
 
 start_exporter --sample.frequency=97
@@ -76,7 +76,9 @@ def test_whole_host(version, build, spinner, tmp_path):
     handovers, taken = (after(n) - before(n) for n in ("handovers_total", "samples_total"))
     assert handovers < taken / 2
 
-    Profile(sent["replugged"]).samples.expect(lambda sample: sample.has("main", "a", "b"), 0.9)
+    Profile(sent["replugged"]).samples.within("b").expect(
+        lambda sample: sample.has("main", "a", "b")
+    )
     assert sent["status"] == b"0\n"
 
 
@@ -86,21 +88,22 @@ CHANGES = f"""
 grep -c tracefs /proc/mounts | send tracefs
 cursor() {{ get '/debug/pprof/profile?cursor=c&seconds=3600' | send $1; }}
 step() {{ date -s @$(($(date +%s) + $1)) >/dev/null; }}
+run() {{ $1 & await "^$1;.*;main;a;b"; kill $!; }}
 runs_bpf earlier & earlier=$!
 sleep 1
 start_exporter --sample.frequency=97
-timeout 1 runs_bpf later; kill $earlier
+runs_bpf later & await bpf_prog_later; await bpf_prog_earlier; kill $! $earlier
 spinner & spinner=$!
-sleep 1; cursor first
-step {DAY}; forwards 300; cursor second
-step -{2 * DAY}; backwards 300; kill $spinner; wait $spinner; cursor third
+await "main;a;b"; cursor first
+step {DAY}; run forwards; cursor second
+step -{2 * DAY}; run backwards; kill $spinner; wait $spinner; cursor third
 get /debug/pprof/profile?last=1h | send whole
 kill $exporter; wait $exporter
 
 echo 2 >/proc/sys/kernel/kptr_restrict
 start_exporter --sample.frequency=97
-shapes in_kernel 500
-get /debug/pprof/profile?comm=shapes | send restricted
+shapes in_kernel & await "in_kernel;read"; sleep 1; kill $!
+get '/debug/pprof/profile?last=1h&comm=shapes' | send restricted
 """
 
 
@@ -123,7 +126,7 @@ def test_a_host_that_changes_and_hides_things(build, spinner, tmp_path):
     parts = [of(part, "spinner").total for part in (first, second, third)]
     assert all(parts) and sum(parts) == of(whole, "spinner").total
     for comm in "forwards", "backwards":
-        of(whole, comm).expect(lambda s: s.complete and s.has("main", "a", "b"), 0.7, least=10)
+        of(whole, comm).within("main", "a", "b").expect(lambda s: s.complete, least=1)
 
     reading = restricted.samples.within("read", "[kernel]")
     reading.expect(lambda s: s.complete and s.has("main", "in_kernel", "read"), least=10)

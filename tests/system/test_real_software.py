@@ -27,7 +27,8 @@ def environment_of(tree):
 @pytest.fixture
 def profile(start_exporter, request):
     """Returns a function that waits for enough samples of what the test has started since."""
-    exporter = start_exporter(hz=499)
+    # Each of rustc's hand-overs is 400 KiB, and the ring holds only a few.
+    exporter = start_exporter(hz=199 if "cargo" in request.node.name else 499)
     ours = exporter.pid, os.getpid()
 
     def finish():
