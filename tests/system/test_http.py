@@ -53,7 +53,7 @@ def test_gauges_and_request_counts(exporter, spawn, build):
     assert metrics("last_sample_timestamp_seconds") == pytest.approx(time.time(), abs=3)
     assert metrics("http_requests_total", path=PROFILE, code="400") == 1
     assert metrics("http_request_duration_seconds_count", path=PROFILE) > 2
-    assert metrics("processes", runtime="native") >= 3
+    wait_for(lambda: exporter.metrics()("processes", runtime="native") >= 3)
     for source in "kallsyms", "symbol_table", "none":
         assert metrics("frames_total", source=source) > 0
     for part in "bpf_maps", "symbols":
