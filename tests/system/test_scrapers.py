@@ -16,7 +16,7 @@ def test_prometheus_accepts_its_configuration():
 
 def test_the_page_links_every_configuration():
     linked = set(re.findall(r"\]\(\.\./contrib/scrapers/(.+?)\)", PAGE.read_text()))
-    assert linked == {path.name for path in CONFIGURATIONS.iterdir()}
+    assert linked == {path.name for path in CONFIGURATIONS.iterdir()} - {"kustomization.yaml"}
 
 
 def test_the_page_lists_the_forwarders_flags():
