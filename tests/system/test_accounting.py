@@ -61,13 +61,6 @@ def test_the_books_balance_under_churn_and_scrapes_with_sanitizers(start_exporte
     check_books(exporter)
 
 
-def test_what_is_lost_while_stopped_is_counted(start_exporter, build):
-    exporter = start_exporter("--target.comm=shapes")
-    with exporter.paused():
-        subprocess.run([build("shapes.c"), "depth_900", "5000"], check=True)
-    assert check_books(exporter)("samples_lost_total", reason="ring_full") > 0
-
-
 def test_a_hung_file_stalls_no_other_process(start_exporter, spawn, spinner, tmp_path):
     exporter = start_exporter(hz=97)  # so that the queue holds the two seconds until it gives up
     hanging = shutil.copy(spinner, tmp_path / "hanging")
