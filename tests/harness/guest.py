@@ -47,6 +47,7 @@ await() {{  # a reply does not wait for a worker that is still reading kallsyms
         get '/debug/pprof/profile?last=1h&format=folded&root=comm' | grep -q "$1" && return
         sleep 0.5
     done
+    echo "never seen: $1"
 }}
 start_exporter() {{
     pprof_exporter --web.allow-unauthenticated --log.level=debug "$@" 2>/tmp/log &
@@ -122,7 +123,10 @@ def run_in_guest(version, files, script, scratch, options=(), seconds=240):
         *("-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"),
         *("-kernel", next(kernel_package(version).glob("boot/vmlinuz-*"))),
         *("-initrd", scratch / "initramfs"),
-        *("-append", f"console={terminal} quiet loglevel=1 panic=-1 cryptomgr.notests"),
+        *(
+            "-append",
+            f"console={terminal} quiet loglevel=1 panic=-1 cryptomgr.notests no_timer_check",
+        ),
         stdin=subprocess.DEVNULL,
         errors="replace",
         timeout=seconds,

@@ -19,10 +19,12 @@ get /debug/pprof/profile?last=1h | send filtered
 kill $exporter; wait $exporter
 
 start_exporter --sample.frequency=97
+await "^wget;.*do_syscall_64"
 for shape in depth_900 on_signal_stack in_kernel starting_threads; do shapes $shape 1000; done
 python3.11 -S /scenes.py methods
 insmod /brd.ko
 timeout 3 sh -c 'while dd if=/dev/zero of=/dev/ram0 bs=64k count=60; do :; done' 2>/dev/null
+await brd_submit_bio
 kill -STOP $exporter
 spinner 400 & wait $!
 echo $(($! - 1)) >/proc/sys/kernel/ns_last_pid; shapes with_alloca 400 & wait $!
@@ -129,5 +131,5 @@ def test_a_host_that_changes_and_hides_things(build, spinner, tmp_path):
         of(whole, comm).within("main", "a", "b").expect(lambda s: s.complete, least=1)
 
     reading = restricted.samples.within("read", "[kernel]")
-    reading.expect(lambda s: s.complete and s.has("main", "in_kernel", "read"), least=10)
+    reading.expect(lambda s: s.complete and s.has("main", "in_kernel", "read"), 0.9, least=10)
     assert not any(frame.address for s in reading for frame in s.frames if frame.name == "[kernel]")

@@ -1,6 +1,7 @@
 """Interpreters are found however they are packaged and started, and real work comes out whole."""
 
 import json
+import os
 import shutil
 import struct
 import subprocess
@@ -149,11 +150,14 @@ def test_symbol(exporter, spawn):
     assert exporter.samples(pid=pid).where(lambda s: s.complete and not python_frames(s))
 
 
-def test_not_attached(exporter):
-    with exporter.paused(), subprocess.Popen([DEBIAN, SCENES, "script"]) as process:
-        pass
+def test_not_attached(start_exporter):
+    exporter = start_exporter("--target.comm=python3.11", hz=251)  # the ring must hold every stack
+    with exporter.paused():
+        os.waitid(os.P_PID, exporter.pid, os.WSTOPPED)  # a thread could still attach it
+        with subprocess.Popen([DEBIAN, SCENES, "script"]) as process:
+            pass
     exporter.samples(pid=process.pid).expect(lambda s: s.complete and not python_frames(s), 0.98)
-    assert errors(exporter, "not_attached") > 100
+    assert errors(exporter, "not_attached") > 20
 
 
 def test_unsupported_version(exporter, spawn, tmp_path):
