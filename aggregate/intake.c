@@ -9,7 +9,8 @@
 #define LAST_LOOK_NS (200 * MILLISECOND_NS)
 #define MAX_NEWCOMERS 256
 
-/* In between, processes are read as their samples need them. */
+/* In between, processes are read as their samples need them. There are two rescans in this time,
+ * since the kernel reports a loss only with its next record, which may be after the first. */
 #define RESCAN_INTERVAL_NS (10 * SECOND_NS)
 
 struct intake {
@@ -20,8 +21,8 @@ struct intake {
     struct repeats *repeats;
     struct time_range window; /* until the drain in progress */
     bool has_lost_records;
-    int64_t rescanned_ns;  /* after a loss */
-    GPtrArray *to_inspect; /* newcomers, and processes that have mapped what may be a runtime */
+    int64_t rescanned_ns[2]; /* after a loss; the earlier first */
+    GPtrArray *to_inspect;   /* newcomers, and processes that have mapped what may be a runtime */
     unsigned newcomers;
     unsigned cpu_count;
     struct stack_copy *stacks[]; /* of the hand-over that each CPU is sending */
@@ -228,10 +229,11 @@ void intake_rescan(struct intake *intake)
 void intake_reap(struct intake *intake)
 {
     int64_t now = intake->window.until_ns;
-    if (intake->has_lost_records && now - intake->rescanned_ns >= RESCAN_INTERVAL_NS) {
+    if (intake->has_lost_records && now - intake->rescanned_ns[0] >= RESCAN_INTERVAL_NS) {
         inspect_every_process(intake);
         intake->has_lost_records = false;
-        intake->rescanned_ns = now;
+        intake->rescanned_ns[0] = intake->rescanned_ns[1];
+        intake->rescanned_ns[1] = now;
     }
     process_table_reap(intake->processes);
     intake->counters->processes = process_table_size(intake->processes);

@@ -71,29 +71,46 @@ __noinline int find_rule_id(uint64_t file_id, uint64_t file_offset, uint32_t shi
     return RULE_ID_MISS;
 }
 
-/* Returns an enum unwind_result. The dictionary's entry for a miss is RULE_HOST. */
-__noinline int apply_rule(uint32_t id)
+/* Returns an enum unwind_result. */
+__noinline int apply_rule(uint64_t slot)
 {
     struct scratch *scratch = this_scratch();
     if (!scratch)
         return UNWIND_FAILED;
-    return (int)unwind_step(&scratch->cursor, &shared.rules[id % RULE_DICTIONARY_SIZE], NULL);
+    return (int)unwind_step(&scratch->cursor, &scratch->memos[slot % RULE_MEMOS].rule, NULL);
 }
 
-static __always_inline int take_step(const struct scratch *scratch)
+/* The dictionary's entry for a miss is RULE_HOST. */
+static __always_inline int take_rule(struct scratch *scratch, uint64_t slot, uint64_t place, int id)
+{
+    struct rule_memo *memo = &scratch->memos[opaque(slot) % RULE_MEMOS];
+    memo->rule = shared.rules[(uint32_t)id % RULE_DICTIONARY_SIZE];
+    memo->place = memo->rule.kind == RULE_HOST ? 0 : place;
+    return apply_rule(slot);
+}
+
+static __always_inline int take_step(struct scratch *scratch)
 {
     const struct view_mapping *mapping = &scratch->mapping;
     if (mapping->file_id == FILE_ID_ANONYMOUS)
-        return apply_rule(RULE_ID_ANONYMOUS);
+        return take_rule(scratch, 0, 0, RULE_ID_ANONYMOUS);
     uint64_t file_offset =
         scratch->cursor.pc - mapping->start + ((uint64_t)mapping->file_page << VIEW_PAGE_SHIFT);
-    int id = find_rule_id(mapping->file_id, file_offset, RULE_BLOCK_SHIFT);
-    if (id == RULE_ID_FINER)
-        id = find_rule_id(mapping->file_id, file_offset, RULE_FINE_BLOCK_SHIFT);
-    int result = apply_rule((uint32_t)id);
+    uint64_t place = hash_mix(mapping->file_id, file_offset);
+    /* A leaf's address seldom recurs, so it displaces no caller's. */
+    uint64_t slot = opaque(scratch->cursor.interrupted ? 0 : place) % RULE_MEMOS;
+    int result = UNWIND_NEEDS_HOST;
+    if (scratch->memos[slot].place == place) {
+        result = apply_rule(slot);
+    } else {
+        int id = find_rule_id(mapping->file_id, file_offset, RULE_BLOCK_SHIFT);
+        if (id == RULE_ID_FINER)
+            id = find_rule_id(mapping->file_id, file_offset, RULE_FINE_BLOCK_SHIFT);
+        result = take_rule(scratch, slot, place, id);
+    }
     if (result != UNWIND_NEEDS_HOST)
         return result;
-    return apply_rule((uint32_t)find_rule_id(mapping->file_id, file_offset, RULE_EXACT_SHIFT));
+    return take_rule(scratch, 0, 0, find_rule_id(mapping->file_id, file_offset, RULE_EXACT_SHIFT));
 }
 
 static __always_inline int end_walk(struct scratch *scratch, enum walk_state state)

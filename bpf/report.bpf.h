@@ -12,13 +12,19 @@ static __always_inline uint64_t ring_fill(void)
     return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
 }
 
-/* A wake-up costs more than a sample, so the daemon drains on a timer until the ring fills. */
+/* A wake-up costs more than a sample, so the daemon drains on a timer until the ring fills; or
+ * until one process has been handed over so often in a row that it will probably run on. */
+#define HANDOVERS_WORTH_A_WAKEUP 4
+
 static __always_inline bool send_sample(struct scratch *scratch)
 {
     uint64_t words = scratch->word_count;
     if (!index_below(&words, SAMPLE_WORDS + 1))
         return false;
-    uint64_t flags = ring_fill() > settings.wakeup_bytes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+    uint64_t flags =
+        ring_fill() > settings.wakeup_bytes || scratch->streak.length == HANDOVERS_WORTH_A_WAKEUP
+            ? BPF_RB_FORCE_WAKEUP
+            : BPF_RB_NO_WAKEUP;
     return !bpf_ringbuf_output(&ring, &scratch->sample,
                                sizeof scratch->sample + words * sizeof(uint64_t), flags);
 }
@@ -26,6 +32,7 @@ static __always_inline bool send_sample(struct scratch *scratch)
 static __always_inline bool count_sample(struct scratch *scratch, struct cpu_counts *cpu)
 {
     struct sample_record *sample = &scratch->sample;
+    scratch->streak.length = 0;
     uint64_t hash = hash_mix(scratch->stack_hash, sample->files_digest);
     hash = hash_mix(hash, (uint64_t)sample->state << 8 | sample->failure);
     hash = hash_mix(hash, sample->time_ns >> COUNT_EPOCH_SHIFT);
@@ -189,6 +196,9 @@ __noinline int hand_over(void)
     if (!scratch)
         return 0;
     struct sample_record *sample = &scratch->sample;
+    scratch->streak.length =
+        scratch->streak.process_key == sample->process_key ? scratch->streak.length + 1 : 1;
+    scratch->streak.process_key = sample->process_key;
     struct handover_record *handover = bpf_ringbuf_reserve(&ring, sizeof *handover, 0);
     if (!handover)
         return 0;

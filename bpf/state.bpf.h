@@ -14,6 +14,15 @@ struct sampler_shared shared = {};
 /* How far above its last restart a walk may get before it makes another. */
 #define RESTART_BYTES (MAX_STACK_COPY_BYTES / 2)
 
+/* At real rates a look-up in the table costs two cache misses and one of the TLB. But samples share
+ * most of their callers, so each CPU keeps the rules that it used last within two pages. */
+#define RULE_MEMOS 256
+
+struct rule_memo {
+    uint64_t place; /* a hash of the file and the offset */
+    struct unwind_rule rule;
+};
+
 struct scratch {
     uint64_t stack_hash;
     uint64_t word_count;
@@ -33,6 +42,10 @@ struct scratch {
     struct {
         uint64_t base, size, position, interrupted_sp;
     } signal;
+    struct {
+        uint64_t process_key, length;
+    } streak; /* of hand-overs; it outlasts the sample */
+    struct rule_memo memos[RULE_MEMOS];
     union {
         struct sample_record sample;
         uint8_t sample_bytes[sizeof(struct sample_record) + SAMPLE_WORDS * sizeof(uint64_t)];
