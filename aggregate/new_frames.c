@@ -16,7 +16,9 @@ void new_frames_name(void *context, size_t index, struct frame_key *key, struct 
                                                     origin->subject, frames->builder->memory,
                                                     frames->builder->sources.debug_directories));
     stack_builder_name(frames->builder, index, key, name);
-    if (is_native && name->source != SOURCE_GO)
+    /* What is inlined into an interpreter's loop would stand above the language's frame, not below.
+     */
+    if (origin->kind == ORIGIN_NATIVE && name->source != SOURCE_GO)
         frames->frames[frames->count++] = (struct new_frame){origin->subject, *key};
 }
 

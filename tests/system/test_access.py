@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from harness.certificates import make_certificate
 from harness.exporter import Exporter, refusal, wait_for
 from harness.installation import public_directory
 from harness.paths import EXPORTER, SANITIZED_BUILD
@@ -134,17 +135,13 @@ def test_a_bad_token_file_is_named_and_not_quoted(tmp_path, saved, complaint):
     assert status == 2 and complaint in log and str(path) in log and "s3cret" not in log
 
 
-def make_certificate(directory):
-    directory.mkdir()
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    command = ["openssl", *request.split(), "-keyout", "key", "-out", "cert"]
-    subprocess.run(command, cwd=directory, check=True, capture_output=True)
-    return f"--web.tls-cert-file={directory}/cert", f"--web.tls-key-file={directory}/key"
+def new_tls_flags(path):
+    return f"--web.tls-cert-file={make_certificate(path)}", f"--web.tls-key-file={path}.key"
 
 
 @pytest.fixture(scope="module")
 def tls_flags(tmp_path_factory):
-    return make_certificate(tmp_path_factory.mktemp("tls") / "server")
+    return new_tls_flags(tmp_path_factory.mktemp("tls") / "server")
 
 
 def test_tls_is_1_2_or_later(start_exporter, tls_flags, token_flag, tmp_path):
@@ -168,7 +165,7 @@ def test_tls_is_1_2_or_later(start_exporter, tls_flags, token_flag, tmp_path):
 
 def test_a_bad_certificate_is_refused_at_the_start(tls_flags, tmp_path):
     certificate, key = tls_flags
-    other_key = make_certificate(tmp_path / "other")[1]
+    other_key = new_tls_flags(tmp_path / "other")[1]
     for flags, complaint in {
         (certificate,): "give both",
         (key,): "give both",

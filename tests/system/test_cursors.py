@@ -137,7 +137,8 @@ def test_a_job_that_ended_before_it_was_discovered_is_read_whole(start_exporter,
 
 def test_discovery_passes_filters_and_options_on(exporter, spinner):
     run_as(exporter, "shop", spinner, "100")
-    (target,) = discover(exporter, cursor="a", by="uid,comm", service="shop", root="service")
+    filters = {"service": "shop", "comm": "spinner,other"}
+    (target,) = discover(exporter, cursor="a", by="uid,comm", root="service", **filters)
     assert target["service_name"] == "0/spinner" and target["uid"] == "0"
     samples = scrape_target(exporter, target).samples
     assert samples.total == exporter.samples(service="shop", comm="spinner").total

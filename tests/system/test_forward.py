@@ -16,6 +16,7 @@ from collections import Counter
 import pytest
 
 from harness.apt import output
+from harness.certificates import make_certificate
 from harness.exporter import wait_for
 from harness.forwarding import FORWARDER, Forwarder, MockStore
 from harness.paths import SANITIZED_BUILD
@@ -318,13 +319,6 @@ def test_a_full_disk_loses_nothing_and_needs_no_privilege(
     wait_for(lambda: work(exporter, "shop") or forwarder.has_logged("No space left"))
     (disk / "filler").unlink()
     expect_exactly(held_by(exporter), lambda: written(disk), forwarder)
-
-
-def make_certificate(path):
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
-    names = "-subj", f"/CN={path.name}", "-addext", "subjectAltName=IP:127.0.0.1"
-    output(*command.split(), *names, "-keyout", f"{path}.key", "-out", path, stderr=subprocess.PIPE)
-    return path
 
 
 def test_each_side_has_its_own_credentials(start_exporter, cleanup, forward, work, tmp_path):
