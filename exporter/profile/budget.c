@@ -122,6 +122,20 @@ static uint32_t callers_of(const struct trimmer *trimmer, uint32_t stack)
     return stack ? catalog_piece(trimmer->catalog, stack)->callers : 0;
 }
 
+/* Each step along a chain misses the cache, so the stacks to come are each taken a step further. */
+static void prefetch_chains(const struct trimmer *trimmer, size_t index)
+{
+    enum { STEPS = 5, STRIDE = 3 };
+    const struct selection *selection = trimmer->selection;
+    for (size_t steps = 0; steps < STEPS && index + STEPS * (size_t)STRIDE < selection->stacks->len;
+         steps++) {
+        uint32_t piece = selection_stack(selection, index + (STEPS - steps) * STRIDE)->stack;
+        for (size_t i = 0; i < steps; i++)
+            piece = callers_of(trimmer, piece);
+        __builtin_prefetch(catalog_piece(trimmer->catalog, piece));
+    }
+}
+
 static void cut_first_piece(struct trimmer *trimmer, const struct selected_stack *stack)
 {
     struct selected_stack cut = {trimmer->groups[stack->labels], callers_of(trimmer, stack->stack),
@@ -170,16 +184,22 @@ static void write_roots(struct trimmer *trimmer)
 static void write_trimmed(struct trimmer *trimmer, size_t first)
 {
     const struct selection *selection = trimmer->selection;
-    for (size_t i = first; i < selection->stacks->len; i++)
+    for (size_t i = first; i < selection->stacks->len; i++) {
+        prefetch_chains(trimmer, i);
         cut_first_piece(trimmer, selection_stack(selection, i));
+    }
     trimmer->trimmed = trimmer->unwritten;
 
     struct budget whole = trimmer->limit;
     set_room_aside(trimmer);
     trimmer->limit.samples -= trimmer->limit.samples > 0; /* for the nameless one */
     for (size_t pieces = MAX_PIECES - 1; pieces > 0; pieces--) {
-        for (uint32_t i = 0; i < trimmer->cut[pieces].count; i++)
-            write_or_cut(trimmer, trimmer->cut[pieces].stacks[i], pieces);
+        const struct stack_sums *sums = &trimmer->cut[pieces];
+        for (uint32_t i = 0; i < sums->count; i++) {
+            __builtin_prefetch(
+                catalog_piece(trimmer->catalog, sums->stacks[MIN(i + 8, sums->count - 1)].stack));
+            write_or_cut(trimmer, sums->stacks[i], pieces);
+        }
         stack_sums_clear(&trimmer->cut[pieces]);
     }
     trimmer->limit = whole;

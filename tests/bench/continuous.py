@@ -5,6 +5,7 @@ $REPORT_SECONDS. Its sink, which is not measured, prints "UNIX_TIME PID 1" for e
 that it is sent, the same with 0 for each other, and an empty line after each report."""
 
 import contextlib
+import math
 import os
 import tempfile
 import time
@@ -19,12 +20,13 @@ from bench.meters import (
     status_bytes,
 )
 from harness.cgroups import inside, new_cgroup
-from harness.exporter import Exporter, wait_for
+from harness.exporter import Exporter
 from harness.programs import running
 from harness.python_programs import has_whole_python_stack, runs_python
 
 SCRAPE_SECONDS = 15
 WARM_UP_SECONDS = 6
+START_PATIENCE_SECONDS = 20
 
 
 class Ours:
@@ -141,10 +143,9 @@ def measure_start(profiler, hz):
     with contextlib.ExitStack() as cleanup:
         run = Run(cleanup, profiler, hz, 1)
 
-        def has_good_report():
+        for _ in range(START_PATIENCE_SECONDS):
             time.sleep(1)
             complete, total = run.outcomes(time.time() - 2)
-            return complete >= max(0.9 * total, hz / 2)
-
-        wait_for(has_good_report, 60)
-        return sum(run.cpu().values())
+            if complete >= max(0.9 * total, hz / 2):
+                return sum(run.cpu().values())
+    return math.inf

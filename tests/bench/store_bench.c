@@ -142,8 +142,8 @@ static void run(unsigned services, size_t kernel_bytes)
 
 int main(int argc, char **argv)
 {
-    /* What pprof_exporter_memory_bytes{part="bpf_maps"} is with 128 CPUs. */
-    size_t kernel_bytes = (size_t)g_ascii_strtoull(argc > 1 ? argv[1] : "48", NULL, 10) << 20;
+    /* A little more than the sizes in bpf/sampler.c and sideband.c add up to with 128 CPUs. */
+    size_t kernel_bytes = (size_t)g_ascii_strtoull(argc > 1 ? argv[1] : "52", NULL, 10) << 20;
     run(200, kernel_bytes);
     run(20, kernel_bytes);
     return 0;
