@@ -46,23 +46,41 @@ struct debug_info {
     GCond has_progress;
     bool stopping;
     GHashTable *by_id;
-    GQueue binaries; /* those that were served longest ago first */
+    GQueue binaries;  /* those that were served longest ago first */
+    GArray *to_close; /* of descriptors */
     unsigned question_count;
     struct binary_entry *working;
     unsigned asked, answered; /* of its first questions */
     int64_t asked_ns;
 };
 
-static void close_fd(int *fd)
+/* Closing a target's file can block, so it waits until the lock is let go. */
+static void discard_files(struct debug_info *info, struct dwarf_files *files)
 {
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
+    if (files->fd >= 0)
+        g_array_append_val(info->to_close, files->fd);
+    if (files->shared_fd >= 0)
+        g_array_append_val(info->to_close, files->shared_fd);
+    files->fd = files->shared_fd = -1;
+}
+
+static void close_fd(void *fd)
+{
+    close(*(int *)fd);
+}
+
+static GArray *new_list_to_close(void)
+{
+    GArray *list = g_array_new(false, false, sizeof(int));
+    g_array_set_clear_func(list, close_fd);
+    return list;
 }
 
 static void end_reader(struct binary_entry *binary)
 {
-    close_fd(&binary->socket);
+    if (binary->socket >= 0)
+        close(binary->socket);
+    binary->socket = -1;
     binary->state = READER_NONE;
     binary->heap_bytes = 0;
 }
@@ -77,8 +95,7 @@ static void drop_questions(struct debug_info *info, struct binary_entry *binary,
 static void give_up(struct debug_info *info, struct binary_entry *binary)
 {
     end_reader(binary);
-    close_fd(&binary->files.fd);
-    close_fd(&binary->files.shared_fd);
+    discard_files(info, &binary->files);
     drop_questions(info, binary, binary->questions->len);
     binary->state = READER_GIVEN_UP;
     binary->keep_ns = RETRY_NS;
@@ -102,6 +119,7 @@ struct debug_info *debug_info_new(const char *urls, const char *cache, struct st
     struct debug_info *info = g_new(struct debug_info, 1);
     *info = (struct debug_info){supervisor, store, counters, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                 .by_id = g_hash_table_new(g_int64_hash, g_int64_equal)};
+    info->to_close = new_list_to_close();
     g_mutex_init(&info->lock);
     g_cond_init(&info->has_progress);
     return info;
@@ -119,6 +137,7 @@ void debug_info_free(struct debug_info *info)
         g_thread_join(info->thread);
     while (info->binaries.head)
         forget(info, info->binaries.head->data);
+    g_array_unref(info->to_close);
     supervisor_stop(&info->supervisor);
     g_hash_table_unref(info->by_id);
     close(info->wake_fd);
@@ -298,7 +317,10 @@ static void *converse(void *argument)
             g_array_append_vals(watched, &(struct pollfd){binary->socket, POLLIN, 0}, 1);
             g_ptr_array_add(awaited, binary);
         }
+        GArray *to_close = info->to_close;
+        info->to_close = new_list_to_close();
         g_mutex_unlock(&info->lock);
+        g_array_unref(to_close);
         poll(&g_array_index(watched, struct pollfd, 0), watched->len, -1);
         eventfd_read(info->wake_fd, &(eventfd_t){0});
         g_mutex_lock(&info->lock);
@@ -337,8 +359,7 @@ void debug_info_add_binary(struct debug_info *info, uint64_t binary_id, struct d
     if (info->binaries.length == MAX_BINARIES)
         make_room(info);
     if (info->binaries.length == MAX_BINARIES || g_hash_table_contains(info->by_id, &binary_id)) {
-        close_fd(&files.fd);
-        close_fd(&files.shared_fd);
+        discard_files(info, &files);
         return;
     }
     struct binary_entry *binary = g_new(struct binary_entry, 1);

@@ -86,30 +86,39 @@ static bool read_process(uint32_t pid, uint64_t initial_sp, bool needs_environme
     return false;
 }
 
-static char *variable(const struct reading *reading, const char *name)
+/* "" if it is not set. */
+static const char *find_variable(const struct reading *reading, const char *name)
 {
     size_t length = strlen(name);
     for (size_t at = 0; reading->environment && at < reading->environment_size;) {
         const char *entry = reading->environment + at;
         if (!strncmp(entry, name, length) && entry[length] == '=')
-            return entry[length + 1] ? g_strndup(entry + length + 1,
-                                                 strnlen(entry + length + 1, MAX_STRING_LENGTH + 4))
-                                     : NULL;
+            return entry + length + 1;
         at += strlen(entry) + 1;
     }
-    return NULL;
+    return "";
+}
+
+/* NULL for "". The store cuts what is too long between two characters, so it gets a few more. */
+static char *keep(const char *text)
+{
+    return *text ? g_strndup(text, strnlen(text, MAX_STRING_LENGTH + 4)) : NULL;
+}
+
+static char *variable(const struct reading *reading, const char *name)
+{
+    return keep(find_variable(reading, name));
 }
 
 /* "key=value,service.version=1.2%2Bbeta" */
 static char *service_version(const struct reading *reading)
 {
-    g_autofree char *attributes = variable(reading, "OTEL_RESOURCE_ATTRIBUTES");
-    g_auto(GStrv) pairs = g_strsplit(attributes ? attributes : "", ",", -1);
+    g_auto(GStrv) pairs = g_strsplit(find_variable(reading, "OTEL_RESOURCE_ATTRIBUTES"), ",", -1);
     for (char **pair = pairs; *pair; pair++) {
         g_auto(GStrv) parts = g_strsplit(*pair, "=", 2);
         if (g_strv_length(parts) == 2 && g_str_equal(g_strstrip(parts[0]), "service.version")) {
-            char *decoded = g_uri_unescape_string(g_strstrip(parts[1]), NULL);
-            return decoded ? decoded : g_strdup(parts[1]);
+            g_autofree char *decoded = g_uri_unescape_string(g_strstrip(parts[1]), NULL);
+            return keep(decoded ? decoded : parts[1]);
         }
     }
     return NULL;

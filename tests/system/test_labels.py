@@ -42,7 +42,7 @@ def test_labels_from_the_environment_and_flags(start_exporter, spawn, spinner):
     exporter = start_exporter("--label=node=n 1", "--label.env=team=TEAM", "--label.env=zone=ZONE")
     variables = environment(
         OTEL_SERVICE_NAME="shop",
-        OTEL_RESOURCE_ATTRIBUTES="a=b, service.version = 1.2%2Bbeta",
+        OTEL_RESOURCE_ATTRIBUTES=f"a={'b' * 3000}, service.version = 1.2%2Bbeta",
         TEAMS="wrong",
         TEAM=b"pay\xff",
         PASSWORD="hunter2",

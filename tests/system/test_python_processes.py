@@ -33,7 +33,8 @@ def test_a_renamed_interpreter_from_before_the_start(start_exporter, spawn, tmp_
     pid = spawn(shutil.copy(DEBIAN, tmp_path / "service"), SCENES, "forever").pid
     time.sleep(0.2)
     exporter = start_exporter()
-    exporter.wait_for_samples(300, pid=pid).expect(lambda s: s.has("forever", "spin"), share=0.9)
+    # Until the daemon's first look at each process, which a busy host delays, stacks are native.
+    exporter.profile(seconds=1, pid=pid).samples.expect(lambda s: s.has("forever", "spin"), 0.99)
     wait_for(lambda: exporter.metrics()("processes", runtime="cpython") == 2)  # with pytest's
     assert exporter.metrics()("frames_total", source="cpython") > 600
 
