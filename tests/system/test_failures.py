@@ -85,8 +85,9 @@ def test_stack_not_copied(exporter, spawn, build):
     failed_with(exporter, "stack_not_copied", 1, pid=pid)
     # BPF can now step over a huge frame, and hands over what lies beyond it.
     exporter.profile(seconds=0.2)
-    whole = exporter.profile(seconds=0.2, pid=pid).samples
-    whole.expect(
+    # Its rare calls of libc may still be met for the first time.
+    later = exporter.profile(seconds=0.4, pid=pid).samples
+    later.where(lambda sample: sample.user_names[0] == "leaf").expect(
         lambda sample: sample.complete and sample.has("main", "two_huge_frames", "huge_frame")
     )
 
@@ -104,9 +105,12 @@ def test_file_unreadable(exporter, spinner, tmp_path):
 def test_no_unwind_info(start_exporter, spawn, spinner):
     exporter = start_exporter("--target.comm=spinner")
     survivor = spawn(spinner)
+    exporter.wait_for_samples(100, pid=survivor.pid)  # or its hand-overs would fill the ring
+    on_one_cpu = "taskset", "-c", str(min(os.sched_getaffinity(0)))  # each has its own side band
     with exporter.paused():
-        subprocess.run("for i in $(seq 2000); do /bin/true; done", shell=True, check=True)
-        with subprocess.Popen([spinner, "50"]) as unseen:
+        flood = "for i in $(seq 2000); do /bin/true; done"
+        subprocess.run([*on_one_cpu, "sh", "-c", flood], check=True)
+        with subprocess.Popen([*on_one_cpu, spinner, "50"]) as unseen:
             pass
     wait_for(lambda: exporter.metrics()("sideband_losses_total"))
     exporter.profile()

@@ -17,6 +17,6 @@ fn churn(seed: u64) -> usize {
 
 fn main() {
     for seed in 0.. {
-        std::hint::black_box(churn(seed));
+        assert!(churn(seed) <= 5000);
     }
 }
