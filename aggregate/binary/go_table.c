@@ -51,10 +51,32 @@ static bool is_module_data(const struct elf_file *file, const struct module_data
 {
     uint64_t header_size = module->names.address - module->header;
     struct elf_extent header = {0};
-    if (header_size >= 64 && header_size <= 128 && module->names.length == module->names.capacity)
+    /* Before its relocation it may read as twice its size. */
+    if (header_size >= 64 && header_size <= 256 && module->names.length == module->names.capacity)
         header = elf_file_extent_from(file, module->header);
     return header.size && elf_file_read(file, header.offset, magic, sizeof *magic) &&
            (*magic == MAGIC_1_18 || *magic == MAGIC_1_20);
+}
+
+/* Where an older Go is linked by GNU ld on arm64, the file holds each pointer with its addend twice
+ * over. Only the relocation has it right. */
+static void relocate_module_data(struct go_table *table, uint64_t address)
+{
+    const struct elf_file *file = table->file;
+    struct elf_extent extent = elf_file_extent_from(file, elf_file_dynamic(file, DT_RELA));
+    uint64_t size = MIN(MIN(extent.size, elf_file_dynamic(file, DT_RELASZ)), MAX_SCANNED_BYTES);
+    Elf64_Rela entry;
+    for (uint64_t at = 0; at + sizeof entry <= size; at += sizeof entry) {
+        const uint8_t *bytes =
+            elf_window_read(&table->index_window, file, extent.offset + at, sizeof entry);
+        if (!bytes)
+            return;
+        memcpy(&entry, bytes, sizeof entry);
+        uint64_t place = entry.r_offset - address;
+        if (ELF64_R_TYPE(entry.r_info) == R_AARCH64_RELATIVE &&
+            place <= sizeof table->module - sizeof entry.r_addend)
+            memcpy((uint8_t *)&table->module + place, &entry.r_addend, sizeof entry.r_addend);
+    }
 }
 
 /* It has no dynamic symbol, and the table itself may have no section; but it points to the table.
@@ -62,8 +84,10 @@ static bool is_module_data(const struct elf_file *file, const struct module_data
 static bool find_module_data(struct go_table *table)
 {
     const GElf_Shdr *section = elf_file_section(table->file, ".go.module");
-    struct elf_extent extent =
-        elf_section_extent(section ? section : elf_file_section(table->file, ".noptrdata"));
+    section = section ? section : elf_file_section(table->file, ".noptrdata");
+    if (!section)
+        return false;
+    struct elf_extent extent = elf_section_extent(section);
     uint32_t magic = 0;
     for (uint64_t at = 0; at < MIN(extent.size, MAX_SCANNED_BYTES); at += sizeof(uint64_t)) {
         const uint8_t *bytes = elf_window_read(&table->index_window, table->file,
@@ -73,6 +97,7 @@ static bool find_module_data(struct go_table *table)
         memcpy(&table->module, bytes, offsetof(struct module_data, units));
         if (is_module_data(table->file, &table->module, &magic)) {
             memcpy(&table->module, bytes, sizeof table->module);
+            relocate_module_data(table, section->sh_addr + at);
             table->is_1_20 = magic == MAGIC_1_20;
             return true;
         }
