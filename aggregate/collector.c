@@ -120,7 +120,7 @@ static bool attach(struct collector *collector, const struct collector_options *
     if (!collector->sampler || !watch(collector, collector->wake_fd, error) ||
         !watch(collector, sampler_wakeup_fd(collector->sampler), error))
         return false;
-    malloc_trim(0); /* libbpf has parsed, and freed, the kernel's types */
+    malloc_trim(0); /* of what libbpf needed to load the programs */
 
     int64_t now = now_ns();
     collector->pipeline =

@@ -43,6 +43,7 @@ sampler = declare_dependency(
     'sampler',
     'clock.c',
     'cpu_events.c',
+    'kernel_layout.c',
     'loaded_programs.c',
     'sampler.c',
     'sideband.c',

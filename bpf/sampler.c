@@ -9,6 +9,7 @@
 
 #include "bpf/clock.h"
 #include "bpf/error.h"
+#include "bpf/kernel_layout.h"
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wsign-conversion"
@@ -66,9 +67,6 @@ static bool configure(struct sampler *sampler, GError **error)
         stat("/proc/self/ns/pid", &namespace))
         return FAIL(error, "/proc is not mounted for this PID namespace: mount it, as "
                            "`unshare --mount-proc` does");
-    if (access("/sys/kernel/btf/vmlinux", R_OK))
-        return FAIL(error, "/sys/kernel/btf/vmlinux is missing: mount /sys, and run a kernel "
-                           "built with CONFIG_DEBUG_INFO_BTF");
 
     settings->pid_namespace_inode = (uint32_t)namespace.st_ino;
     settings->started_ns = (uint64_t)now_ns();
@@ -179,17 +177,28 @@ static bool attach_tracepoints(struct sampler *sampler)
     return skeleton->links.on_exec;
 }
 
+static bool load_programs(struct sampler *sampler, int layout_fd, GError **error)
+{
+    g_autofree char *layout_path = g_strdup_printf("/proc/self/fd/%d", layout_fd);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = layout_path);
+    sampler->skeleton = sampler_bpf__open_opts(&options);
+    if (!sampler->skeleton)
+        return fail_in_kernel(error, "open the BPF programs");
+    if (!configure(sampler, error) ||
+        !kernel_layout_write(layout_fd, bpf_object__btf(sampler->skeleton->obj), error))
+        return false;
+    size_maps(sampler);
+    return !sampler_bpf__load(sampler->skeleton) || fail_in_kernel(error, "load the BPF programs");
+}
+
 static bool load(struct sampler *sampler, GError **error)
 {
     libbpf_set_print(log_libbpf);
-    sampler->skeleton = sampler_bpf__open();
-    if (!sampler->skeleton)
-        return fail_in_kernel(error, "open the BPF programs");
-    if (!configure(sampler, error))
+    int layout_fd = memfd_create("kernel layout", MFD_CLOEXEC);
+    bool is_loaded = load_programs(sampler, layout_fd, error);
+    close(layout_fd);
+    if (!is_loaded)
         return false;
-    size_maps(sampler);
-    if (sampler_bpf__load(sampler->skeleton))
-        return fail_in_kernel(error, "load the BPF programs");
     if (!open_maps(sampler))
         return fail_in_kernel(error, "map the BPF tables");
     sampler_refresh_cgroups(sampler);

@@ -75,24 +75,32 @@ static void pack(struct kallsyms *symbols, struct packer *packer, uint32_t text_
     }
     const uint8_t header[] = {(uint8_t)distance, (uint8_t)(distance >> 8), shared};
     g_byte_array_append(symbols->packed, header, sizeof header);
-    g_byte_array_append(symbols->packed, (const uint8_t *)name + shared,
-                        (unsigned)strlen(name + shared) + 1);
-    g_strlcpy(packer->name, name, sizeof packer->name);
+    unsigned rest_bytes = (unsigned)strlen(name + shared) + 1;
+    g_byte_array_append(symbols->packed, (const uint8_t *)name + shared, rest_bytes);
+    memcpy(packer->name + shared, name + shared, rest_bytes);
+}
+
+/* On some kernels each function has a symbol for the bytes before it, which are never run. */
+static bool is_padding(const char *name)
+{
+    return !strncmp(name, "__pfx_", 6) || !strncmp(name, "__cfi_", 6);
 }
 
 /* "address type name", then a tab and the module if it is in one. */
 static void add_line(struct kallsyms *symbols, struct packer *packer, char *line)
 {
-    char *at = line;
-    uint64_t address = g_ascii_strtoull(line, &at, 16);
-    if (!address || at[0] != ' ' || !at[1] || at[2] != ' ' || !strchr("tTwWDR", at[1]))
+    char *at = strchr(line, ' ');
+    if (!at || !at[1] || at[2] != ' ' || !strchr("tTwWDR", at[1]) || is_padding(at + 3))
+        return;
+    uint64_t address = strtoull(line, NULL, 16);
+    if (!address)
         return;
     char *name = g_strchomp(at + 3);
     char *module = strchr(name, '\t');
     name[MIN(strcspn(name, "\t"), MAX_NAME_BYTES - 1)] = 0;
     if (g_str_equal(name, "_etext")) /* arm64 lists it as data */
         symbols->text.end = address;
-    if (!strchr("tTwW", at[1]) || g_str_has_prefix(name, "__pfx_")) /* padding before a function */
+    if (!strchr("tTwW", at[1]))
         return;
 
     if (module && g_str_equal(module + 1, BPF_MODULE)) {
