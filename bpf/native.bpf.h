@@ -77,7 +77,8 @@ __noinline int apply_rule(uint64_t slot)
     struct scratch *scratch = this_scratch();
     if (!scratch)
         return UNWIND_FAILED;
-    return (int)unwind_step(&scratch->cursor, &scratch->memos[slot % RULE_MEMOS].rule, NULL);
+    return (int)unwind_step(&scratch->cursor, &scratch->memos[slot % RULE_MEMOS].rule,
+                            &scratch->stack);
 }
 
 /* The dictionary's entry for a miss is RULE_HOST. */

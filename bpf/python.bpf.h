@@ -32,45 +32,40 @@ static __always_inline bool find_position(const struct python_scratch *python, u
                                           uint64_t *position)
 {
     const struct python_layout *layout = &python->target.layout;
-    uint64_t instruction = field(python->frame_bytes, layout->frame_instruction);
+    uint64_t instruction = frame_field(python, layout->frame_instruction);
     if (!layout->code_bytecode) {
         *position = (int64_t)(int32_t)instruction * (layout->minor == 10 ? 2 : 1);
         return true;
     }
     uint64_t bytecode = code + layout->code_bytecode;
-    uint32_t copy = layout->frame_copy ? field(python->frame_bytes, layout->frame_copy) : 0;
-    if (copy && !read_word(field(python->code_bytes, layout->code_copies) + PYTHON_COPIES_ENTRIES +
-                               8ULL * copy,
-                           &bytecode))
+    uint32_t copy = layout->frame_copy ? frame_field(python, layout->frame_copy) : 0;
+    if (copy &&
+        !read_word(code_field(python, layout->code_copies) + PYTHON_COPIES_ENTRIES + 8ULL * copy,
+                   &bytecode))
         return false;
     *position = instruction - bytecode;
     return true;
 }
 
-/* Adds the frame in python->frame_bytes. Returns 0 to end the walk. */
-__noinline int add_python_frame(void)
+/* Returns 0 to end the walk. */
+static __always_inline int add_python_frame(struct scratch *scratch, struct python_scratch *python)
 {
-    struct scratch *scratch = this_scratch();
-    struct python_scratch *python = this_python();
-    if (!scratch || !python)
-        return 0;
     const struct python_layout *layout = &python->target.layout;
-    uint64_t code = field(python->frame_bytes, layout->frame_code) & ~PYTHON_POINTER_TAGS;
+    uint64_t code = frame_field(python, layout->frame_code) & ~PYTHON_POINTER_TAGS;
     uint64_t position = 0;
     if (!read_at_most(python->code_bytes, python->target.code_bytes, PYTHON_OBJECT_BYTES, code) ||
-        field(python->code_bytes, layout->object_type) != python->target.code_type_address)
+        code_field(python, layout->object_type) != python->target.code_type_address)
         return fail_python_walk(scratch, PYTHON_FRAME_CODE);
     if (!find_position(python, code, &position))
         return fail_python_walk(scratch, PYTHON_GENERIC);
     /* The shim under an inlined __init__, which tracebacks leave out too. */
-    if (field(python->code_bytes, layout->code_name) ==
-            field(python->code_bytes, layout->code_file) &&
-        !(uint32_t)field(python->code_bytes, layout->code_first_line))
+    if (code_field(python, layout->code_name) == code_field(python, layout->code_file) &&
+        !(uint32_t)code_field(python, layout->code_first_line))
         return 1;
 
     python->hash = hash_mix(scratch->sample.process_key, code);
     python->class_name = 0;
-    int error = hash_code();
+    int error = hash_code(python);
     if (error)
         return fail_python_walk(scratch, error);
     error = layout->frame_locals ? find_class() : PYTHON_OK;
@@ -93,22 +88,24 @@ __noinline int walk_python_frame(void)
     if (!scratch || !python || !python->frame)
         return 0;
     const struct python_layout *layout = &python->target.layout;
-    if (!read_at_most(python->frame_bytes, python->target.frame_bytes, PYTHON_OBJECT_BYTES,
-                      python->frame))
+    /* From 3.11 a thread's frames lie one after the other, callers first. */
+    uint64_t callers_bytes = layout->minor >= 11 ? READ_AHEAD_BYTES - PYTHON_OBJECT_BYTES : 0;
+    if (!read_ahead_fetch(&python->frames, python->frame, python->target.frame_bytes, callers_bytes,
+                          0))
         return fail_python_walk(scratch, scratch->sample.runtime_words ? PYTHON_FRAME_PREV
                                                                        : PYTHON_TOP_FRAME);
-    uint8_t entry = field(python->frame_bytes, layout->frame_entry);
+    uint8_t entry = frame_field(python, layout->frame_entry);
     if (layout->minor >= 12 && entry >= PYTHON_OWNER_C_STACK) {
         if (!push_python_frame(scratch, 0, python->frame))
             return 0;
-    } else if (!add_python_frame()) {
+    } else if (!add_python_frame(scratch, python)) {
         return 0;
     } else if (layout->minor == 10 || (layout->minor == 11 && entry)) {
         if (!push_python_frame(scratch, 0, python->cframe))
             return 0;
         read_word(python->cframe + layout->cframe_previous, &python->cframe);
     }
-    python->frame = field(python->frame_bytes, layout->frame_previous);
+    python->frame = frame_field(python, layout->frame_previous);
     return 1;
 }
 
@@ -124,6 +121,7 @@ __noinline int walk_python_stack(uint64_t program)
     if (!python)
         return 0;
     python->target = *interpreter;
+    python->frames.size = python->objects.size = 0;
     python->walk_salt = hash_mix(python->walk_salt, 1);
     scratch->sample.runtime = RUNTIME_CPYTHON;
     find_top_frame();

@@ -13,13 +13,13 @@ __noinline int find_first_argument_in_cell(void)
     if (!python)
         return 0;
     const struct python_layout *layout = &python->target.layout;
-    uint64_t arguments = field(python->code_bytes, layout->code_cell_arguments);
+    uint64_t arguments = code_field(python, layout->code_cell_arguments);
     uint64_t cells = python->frame + layout->frame_locals +
-                     8ULL * (uint32_t)field(python->code_bytes, layout->code_local_count);
+                     8ULL * (uint32_t)code_field(python, layout->code_local_count);
     uint64_t count = 0;
     if (!arguments)
         return 1;
-    if (!read_word(field(python->code_bytes, layout->code_cell_names) + PYTHON_TUPLE_SIZE, &count))
+    if (!read_word(code_field(python, layout->code_cell_names) + PYTHON_TUPLE_SIZE, &count))
         return 0;
     FOR_BOUNDED (i, PYTHON_MAX_CELLS, count) {
         uint64_t word = 0;
@@ -27,7 +27,7 @@ __noinline int find_first_argument_in_cell(void)
             return 0;
         if (!word)
             return read_word(cells + 8 * i, &word) &&
-                   (!word || read_word(word + PYTHON_CELL_VALUE, &python->words[0]));
+                   (!word || read_word(word + PYTHON_CELL_VALUE, &python->first_argument));
     }
     return 1;
 }
@@ -43,11 +43,10 @@ __noinline int find_class(void)
     const struct python_layout *layout = &python->target.layout;
     uint64_t object = 0;
     uint32_t name = 0;
-    if (!(uint32_t)field(python->code_bytes, layout->code_argument_count))
+    if (!(uint32_t)code_field(python, layout->code_argument_count))
         return PYTHON_OK;
-    if (!read_word(field(python->code_bytes, layout->code_local_names) + PYTHON_TUPLE_ITEMS,
-                   &object) ||
-        !locate_text(object, 8))
+    if (!read_word(code_field(python, layout->code_local_names) + PYTHON_TUPLE_ITEMS, &object) ||
+        !locate_text(python, object, 8))
         return PYTHON_FIRST_ARG;
     if (python->text.width != 1 || python->text.bytes - 3 > 1)
         return PYTHON_OK;
@@ -56,10 +55,10 @@ __noinline int find_class(void)
     if (name != SELF && name != CLS)
         return PYTHON_OK;
 
-    if (!read_word(python->frame + layout->frame_locals, &python->words[0]) ||
-        (!python->words[0] && !find_first_argument_in_cell()))
+    if (!read_word(python->frame + layout->frame_locals, &python->first_argument) ||
+        (!python->first_argument && !find_first_argument_in_cell()))
         return PYTHON_CLASS_NAME;
-    object = python->words[0];
+    object = python->first_argument;
     uint64_t type = 0;
     uint64_t flags = 0;
     if (!object)
@@ -68,29 +67,27 @@ __noinline int find_class(void)
         (name == CLS && !read_word(type + PYTHON_TYPE_FLAGS, &flags)) ||
         !read_word((flags & PYTHON_TYPE_SUBCLASS_FLAG ? object : type) + PYTHON_TYPE_NAME, &object))
         return PYTHON_CLASS_NAME;
-    long length = bpf_probe_read_user_str(python->words, PYTHON_MAX_CLASS_BYTES, (void *)object);
+    uint8_t *text = python->record.data;
+    long length = bpf_probe_read_user_str(text, PYTHON_MAX_CLASS_BYTES, (void *)object);
     if (length <= 0)
         return PYTHON_CLASS_NAME;
     python->class_name = object;
-    hash_words((uint64_t)length);
+    python->hash = hash_bytes(python->hash, text, (uint64_t)length);
     return PYTHON_OK;
 }
 
 /* A freed code object's address, and those of its strings, are soon used again. From 3.12 each has
  * a serial number; before that, only the contents tell. Returns an enum python_error. */
-__noinline int hash_code(void)
+static __always_inline int hash_code(struct python_scratch *python)
 {
-    struct python_scratch *python = this_python();
-    if (!python)
-        return PYTHON_GENERIC;
     const struct python_layout *layout = &python->target.layout;
-    uint64_t name = field(python->code_bytes, layout->code_name);
-    uint64_t file = field(python->code_bytes, layout->code_file);
-    uint64_t lines = field(python->code_bytes, layout->code_lines);
-    uint32_t serial = layout->code_serial ? field(python->code_bytes, layout->code_serial) : 0;
+    uint64_t name = code_field(python, layout->code_name);
+    uint64_t file = code_field(python, layout->code_file);
+    uint64_t lines = code_field(python, layout->code_lines);
+    uint32_t serial = layout->code_serial ? code_field(python, layout->code_serial) : 0;
     uint64_t hash = hash_mix(hash_mix(hash_mix(python->hash, name), file), lines);
-    hash = hash_mix(hash, (uint64_t)serial << 32 |
-                              (uint32_t)field(python->code_bytes, layout->code_first_line));
+    hash = hash_mix(hash,
+                    (uint64_t)serial << 32 | (uint32_t)code_field(python, layout->code_first_line));
     python->hash = hash;
     if (serial)
         return PYTHON_OK;
@@ -98,11 +95,11 @@ __noinline int hash_code(void)
     /* Code of the same name may differ in its lines. In 3.11 it states its own size. Before, the
      * table's size and first bytes tell: every bytes object is allocated at least that long. */
     if (layout->code_bytecode) {
-        python->hash = hash_mix(hash, field(python->code_bytes, layout->bytes_size));
+        python->hash = hash_mix(hash, code_field(python, layout->bytes_size));
     } else {
-        unwind_read(NULL, lines + layout->bytes_size, python->words, 4 * sizeof(uint64_t));
-        hash = hash_mix(hash_mix(hash, python->words[0]), python->words[2]);
-        python->hash = hash_mix(hash, python->words[3]);
+        uint64_t words[4];
+        unwind_read(NULL, lines + layout->bytes_size, words, sizeof words);
+        python->hash = hash_mix(hash_mix(hash_mix(hash, words[0]), words[2]), words[3]);
     }
     if (!hash_text(python, file))
         return PYTHON_FILE_NAME;
@@ -133,15 +130,15 @@ __noinline int send_code(uint32_t pid)
     record->code_id = python->hash;
     record->pid = pid;
     record->minor = layout->minor;
-    record->first_line = (int32_t)field(python->code_bytes, layout->code_first_line);
+    record->first_line = (int32_t)code_field(python, layout->code_first_line);
 
-    if (!locate_text(field(python->code_bytes, layout->code_name), NAME) ||
+    if (!locate_text(python, code_field(python, layout->code_name), NAME) ||
         !append_text(python, 0, 0, NAME))
         return PYTHON_NAME;
     record->name_width = text->width;
     uint64_t size = record->name_bytes = text->bytes;
 
-    if (!locate_text(field(python->code_bytes, layout->code_file), FILE) ||
+    if (!locate_text(python, code_field(python, layout->code_file), FILE) ||
         !append_text(python, size, NAME, FILE))
         return PYTHON_FILE_NAME;
     record->file_width = text->width;
@@ -153,9 +150,9 @@ __noinline int send_code(uint32_t pid)
     size += record->class_bytes = length > 0 ? length - 1 : 0;
 
     /* Without its table, or beyond what is sent of it, code still has a name. */
-    uint64_t lines = field(python->code_bytes, layout->code_lines);
+    uint64_t lines = code_field(python, layout->code_lines);
     read_word(lines + layout->bytes_size, &text->bytes);
-    text->bytes = text->bytes < LINES ? text->bytes : LINES;
+    text->bytes = lesser(text->bytes, LINES);
     text->address = lines + layout->bytes_data;
     record->lines_bytes = append_text(python, size, NAME + FILE + CLASS, LINES) ? text->bytes : 0;
     size += record->lines_bytes;

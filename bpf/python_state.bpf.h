@@ -12,6 +12,8 @@ struct python_shared python_shared = {};
     (PYTHON_MAX_NAME_BYTES + PYTHON_MAX_FILE_BYTES + PYTHON_MAX_CLASS_BYTES +                      \
      PYTHON_MAX_LINES_BYTES)
 
+#define PYTHON_TEXT_HASHES 32
+
 struct python_text {
     uint64_t address, bytes, width;
 };
@@ -24,12 +26,13 @@ struct python_scratch {
     uint64_t walk_salt;
     struct text_hash {
         uint64_t key, hash;
-    } text_hashes[32];   /* within one walk, files and functions recur */
-    uint64_t class_name; /* a C string, or 0 */
+    } text_hashes[PYTHON_TEXT_HASHES]; /* within one walk, files and functions recur */
+    uint64_t class_name;               /* a C string, or 0 */
     uint64_t hash;
     struct python_text text;
-    uint8_t frame_bytes[PYTHON_OBJECT_BYTES + 8], code_bytes[PYTHON_OBJECT_BYTES + 8];
-    uint64_t words[PYTHON_MAX_FILE_BYTES / 8 + 1];
+    uint64_t first_argument;
+    uint8_t code_bytes[PYTHON_OBJECT_BYTES + 8];
+    struct read_ahead frames, objects;
     union {
         struct python_code_record record;
         uint8_t record_bytes[sizeof(struct python_code_record) + PYTHON_MAX_DATA_BYTES];
@@ -48,71 +51,77 @@ static __always_inline bool read_word(uint64_t address, uint64_t *word)
     return unwind_read(NULL, address, word, sizeof *word);
 }
 
-/* `limit` is a constant. */
-static __always_inline bool read_at_most(void *out, uint64_t size, uint64_t limit, uint64_t address)
+/* Of the current frame's code object, which has been copied whole. */
+static __always_inline uint64_t code_field(const struct python_scratch *python, uint64_t offset)
 {
-    return index_below(&size, limit + 1) && !bpf_probe_read_user(out, size, (const void *)address);
+    return *(const uint64_t *)(python->code_bytes + opaque(offset) % PYTHON_OBJECT_BYTES);
 }
 
-/* A field of a frame or a code object that has been copied whole. */
-static __always_inline uint64_t field(const uint8_t *object, uint64_t offset)
+static __always_inline uint64_t frame_field(const struct python_scratch *python, uint64_t offset)
 {
-    return *(const uint64_t *)(object + opaque(offset) % PYTHON_OBJECT_BYTES);
+    return *(const uint64_t *)read_ahead_at(&python->frames, python->frame + offset);
 }
+
+/* Enough for the header and the characters of most names and paths. */
+#define PYTHON_TEXT_AHEAD_BYTES 112
 
 /* Finds the characters of a str, at most `limit` bytes of them, in any of its layouts. */
-__noinline int locate_text(uint64_t object, uint64_t limit)
+static __always_inline bool locate_text(struct python_scratch *python, uint64_t object,
+                                        uint64_t limit)
 {
     enum { KIND_MASK = 7, COMPACT = 8, ASCII = 16 };
-    struct python_scratch *python = this_python();
-    if (!python)
-        return 0;
     const struct python_layout *layout = &python->target.layout;
     struct python_text *text = &python->text;
-    struct {
+    const struct {
         uint64_t length, hash;
         uint32_t state, padding;
-    } header;
-    if (!unwind_read(NULL, object + layout->text_length, &header, sizeof header))
-        return 0;
-    uint32_t state = header.state >> (layout->text_kind_shift & 31);
+    } *header = NULL;
+    uint64_t address = object + layout->text_length;
+    if (!read_ahead_fetch(&python->objects, address, sizeof *header, 0, PYTHON_TEXT_AHEAD_BYTES))
+        return false;
+    header = (const void *)read_ahead_at(&python->objects, address);
+    uint32_t state = header->state >> (layout->text_kind_shift & 31);
     text->width = state & KIND_MASK;
-    text->bytes = header.length * text->width < limit ? header.length * text->width : limit;
+    text->bytes = lesser(header->length * text->width, limit);
     text->address = object + (state & COMPACT && state & ASCII ? layout->text_ascii_data
                                                                : layout->text_compact_data);
     if (!(state & COMPACT) && !read_word(text->address, &text->address))
-        return 0;
+        return false;
     return text->width == 1 || text->width == 2 || text->width == 4;
 }
 
-/* Mixes the first `bytes` of python->words into python->hash. */
-__noinline int hash_words(uint64_t bytes)
+static __always_inline uint64_t hash_bytes(uint64_t hash, const uint8_t *bytes, uint64_t size)
+{
+    const uint64_t *words = (const void *)bytes;
+    hash = hash_mix(hash, size);
+    FOR_BOUNDED (i, PYTHON_MAX_FILE_BYTES / 8, size / 8)
+        hash = hash_mix(hash, words[i]);
+    uint64_t last = words[opaque(size / 8) % (PYTHON_MAX_FILE_BYTES / 8)];
+    return hash_mix(hash, last & ((1ULL << size % 8 * 8) - 1));
+}
+
+/* Sets python->text_hashes[slot].hash to that of a str. */
+__noinline int hash_new_text(uint64_t object, uint64_t slot)
 {
     struct python_scratch *python = this_python();
-    if (!python || !index_below(&bytes, PYTHON_MAX_FILE_BYTES + 1))
+    if (!python || !locate_text(python, object, PYTHON_MAX_FILE_BYTES))
         return 0;
-    uint64_t hash = hash_mix(python->hash, bytes);
-    FOR_BOUNDED (i, PYTHON_MAX_FILE_BYTES / 8, bytes / 8)
-        hash = hash_mix(hash, python->words[i]);
-    python->hash = hash_mix(hash, python->words[bytes / 8] & ((1ULL << bytes % 8 * 8) - 1));
+    const struct python_text *text = &python->text;
+    if (!read_ahead_fetch(&python->objects, text->address, text->bytes, 0, 1))
+        return 0;
+    python->text_hashes[slot % PYTHON_TEXT_HASHES].hash =
+        hash_bytes(0, read_ahead_at(&python->objects, text->address), text->bytes);
     return 1;
 }
 
-/* Mixes a string into python->hash. Inlined, since calls may nest only eight deep. */
+/* Mixes a string into python->hash. */
 static __always_inline bool hash_text(struct python_scratch *python, uint64_t object)
 {
     uint64_t key = hash_mix(python->walk_salt, object);
-    struct text_hash *known = &python->text_hashes[key % 32];
-    uint64_t hash = python->hash;
-    if (known->key != key) {
-        python->hash = 0;
-        if (!locate_text(object, PYTHON_MAX_FILE_BYTES) ||
-            !read_at_most(python->words, python->text.bytes, PYTHON_MAX_FILE_BYTES,
-                          python->text.address) ||
-            !hash_words(python->text.bytes))
-            return false;
-        *known = (struct text_hash){key, python->hash};
-    }
-    python->hash = hash_mix(hash, known->hash);
+    struct text_hash *known = &python->text_hashes[key % PYTHON_TEXT_HASHES];
+    if (known->key != key && !hash_new_text(object, key))
+        return false;
+    known->key = key;
+    python->hash = hash_mix(python->hash, known->hash);
     return true;
 }

@@ -13,7 +13,7 @@ static __always_inline uint64_t ring_fill(void)
 }
 
 /* A wake-up costs more than a sample, so the daemon drains on a timer until the ring fills; or
- * until one process has been handed over so often in a row that it will probably run on. */
+ * until one process has lacked a view so often in a row that it will probably run on. */
 #define HANDOVERS_WORTH_A_WAKEUP 4
 
 static __always_inline bool send_sample(struct scratch *scratch)
@@ -196,8 +196,9 @@ __noinline int hand_over(void)
     if (!scratch)
         return 0;
     struct sample_record *sample = &scratch->sample;
-    scratch->streak.length =
-        scratch->streak.process_key == sample->process_key ? scratch->streak.length + 1 : 1;
+    if (sample->state != WALK_NEEDS_VIEW || scratch->streak.process_key != sample->process_key)
+        scratch->streak.length = 0;
+    scratch->streak.length++;
     scratch->streak.process_key = sample->process_key;
     struct handover_record *handover = bpf_ringbuf_reserve(&ring, sizeof *handover, 0);
     if (!handover)

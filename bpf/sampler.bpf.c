@@ -80,6 +80,7 @@ __noinline int begin_user_walk(void)
     scratch->thread_pointer = arch_thread_pointer(task);
     scratch->checked_mappings = 0;
     scratch->mapping.size = 0;
+    scratch->stack.size = 0;
     return 1;
 }
 
@@ -90,7 +91,7 @@ int on_tick(void *context)
         return 0; /* idle */
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     struct task_struct *leader = BPF_CORE_READ(task, group_leader);
-    uint32_t pid = (uint32_t)visible_id((uint64_t)leader);
+    uint32_t pid = current_pid(leader);
     uint32_t cpu_number = bpf_get_smp_processor_id();
     struct cpu_counts *cpu = map_entry(&counts, cpu_number);
     struct scratch *scratch = this_scratch();
@@ -158,7 +159,7 @@ int on_exec(void *context)
         .time_ns = bpf_ktime_get_ns(),
         .executable_key = key,
         .cgroup_id = cgroup_id,
-        .pid = (uint32_t)visible_id((uint64_t)task),
+        .pid = current_pid(task),
     };
     if (!record.pid || !current_is_target())
         return 0;

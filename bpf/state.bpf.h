@@ -6,6 +6,7 @@
 
 #include "bpf/arch.bpf.h"
 #include "bpf/contract.h"
+#include "bpf/read_ahead.bpf.h"
 #include "bpf/unwind_step.h"
 
 const volatile struct sampler_settings settings = {};
@@ -44,7 +45,8 @@ struct scratch {
     } signal;
     struct {
         uint64_t process_key, length;
-    } streak; /* of hand-overs; it outlasts the sample */
+    } streak; /* of hand-overs for want of a view; it outlasts the sample */
+    struct read_ahead stack;
     struct rule_memo memos[RULE_MEMOS];
     union {
         struct sample_record sample;
@@ -81,25 +83,6 @@ static __always_inline struct scratch *this_scratch(void)
     return map_entry(&scratches, bpf_get_smp_processor_id());
 }
 
-static __always_inline uint64_t opaque(uint64_t value)
-{
-    __asm__ volatile("" : "+r"(value));
-    return value;
-}
-
-/* The compiler must not test a copy of an index and then use the original. */
-static __always_inline bool index_below(uint64_t *index, uint64_t limit)
-{
-    *index = opaque(*index);
-    return *index < limit;
-}
-
-/* Counts to the lesser of a constant and a variable. The compiler must not fold the two tests into
- * one for equality, in which older verifiers see no bound. */
-#define FOR_BOUNDED(index, constant, variable)                                                     \
-    _Pragma("nounroll") for (uint64_t index = 0;                                                   \
-                             (index) < (constant) && opaque(index) < (variable); (index)++)
-
 static __always_inline bool push_words(struct scratch *scratch, uint64_t first, uint64_t second)
 {
     uint64_t index = scratch->word_count;
@@ -111,22 +94,15 @@ static __always_inline bool push_words(struct scratch *scratch, uint64_t first, 
     return true;
 }
 
+#define STACK_AHEAD_BYTES 512
+
+/* `memory` is a struct read_ahead, or NULL for a read that stands alone. */
 UNWIND_INLINE bool unwind_read(void *memory, uint64_t address, void *out, uint32_t size)
 {
-    (void)memory;
-    return bpf_probe_read_user(out, size, (const void *)address) == 0;
+    if (!memory || size != sizeof(uint64_t))
+        return bpf_probe_read_user(out, size, (const void *)address) == 0;
+    if (!read_ahead_fetch(memory, address, size, 0, STACK_AHEAD_BYTES))
+        return false;
+    *(uint64_t *)out = *(const uint64_t *)read_ahead_at(memory, address);
+    return true;
 }
-
-/* Defines the global function `name`, which calls `step` until that returns 0, at most 2,048 times.
- * Two nested loops spare the verifier from following each turn. */
-#define DEFINE_LOOP(name, step)                                                                    \
-    __noinline int name##_32(void)                                                                 \
-    {                                                                                              \
-        _Pragma("nounroll") for (int i = 0; i < 32; i++) if (!step()) return 0;                    \
-        return 1;                                                                                  \
-    }                                                                                              \
-    __noinline int name(void)                                                                      \
-    {                                                                                              \
-        _Pragma("nounroll") for (int i = 0; i < 64; i++) if (!name##_32()) return 0;               \
-        return 1;                                                                                  \
-    }

@@ -17,11 +17,20 @@ __noinline int visible_id(uint64_t task_address)
     uint32_t level = BPF_CORE_READ(pid, level);
     const char *numbers = (const char *)pid + bpf_core_field_offset(struct pid, numbers);
     FOR_BOUNDED (i, MAX_PID_LEVELS, level + 1) {
-        struct upid *number = (struct upid *)(numbers + i * bpf_core_type_size(struct upid));
+        struct upid *number =
+            (struct upid *)(numbers + (level - i) * bpf_core_type_size(struct upid));
         if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace_inode)
             return BPF_CORE_READ(number, nr);
     }
     return 0;
+}
+
+static __always_inline uint32_t current_pid(struct task_struct *leader)
+{
+    enum { INITIAL_NAMESPACE_INODE = 0xeffffffc };
+    return settings.pid_namespace_inode == INITIAL_NAMESPACE_INODE
+               ? (uint32_t)(bpf_get_current_pid_tgid() >> 32)
+               : (uint32_t)visible_id((uint64_t)leader);
 }
 
 /* Unlike a PID, this is never reused. */
