@@ -5,7 +5,8 @@
 #include "aggregate/binary/demangle.h"
 #include "aggregate/process/debug_file.h"
 
-#define MAX_INDEX_BYTES ((size_t)32 << 20)
+/* New frames come in bursts, and one look at their file serves them all. */
+#define UNCHANGED_FOR_NS MILLISECOND_NS
 
 struct frame_key native_frame_key(const struct placed_frame *frame)
 {
@@ -35,7 +36,7 @@ static void describe_module(const struct placed_frame *frame, const struct proce
 static void read_name(struct binary *binary, struct frame_name *name, uint64_t *function_offset)
 {
     uint64_t address = 0;
-    name->module.has_lines = binary_go(binary) || debug_file_with_dwarf(binary);
+    name->module.has_lines = binary_go(binary) || binary->dwarf_file;
     if (elf_file_code_address(binary->elf, name->address, &address))
         go_table_lines(binary_go(binary), address, &name->lines);
     name->source = SOURCE_GO;
@@ -55,19 +56,15 @@ void native_names_prepare(const struct code_region *region, const struct process
                           const GPtrArray *debug_directories)
 {
     struct binary *binary = region->binary;
-    if (!binary->has_sought_debug_file)
-        binary->debug_file = debug_file_find(binary->elf, region->mapping->file->path,
-                                             &memory->process->lineage, debug_directories);
+    if (binary->has_sought_debug_file)
+        return;
+    binary->debug_file = debug_file_find(binary->elf, region->mapping->file->path,
+                                         &memory->process->lineage, debug_directories);
+    if (debug_file_has_dwarf(binary->elf))
+        binary->dwarf_file = binary->elf;
+    else if (debug_file_has_dwarf(binary->debug_file))
+        binary->dwarf_file = binary->debug_file;
     binary->has_sought_debug_file = true;
-}
-
-/* An index has a smaller entry than the file for each symbol that is a function. */
-static size_t index_bytes(const struct elf_file *file)
-{
-    const GElf_Shdr *symbols = elf_file_section(file, ".symtab");
-    struct elf_extent extent =
-        elf_section_extent(symbols ? symbols : elf_file_section(file, ".dynsym"));
-    return MIN(MIN(extent.size, file->size) / 3 * 2, MAX_INDEX_BYTES);
 }
 
 size_t native_names_unread_bytes(const struct placed_frame *frame,
@@ -75,14 +72,21 @@ size_t native_names_unread_bytes(const struct placed_frame *frame,
                                  const GPtrArray *debug_directories)
 {
     struct binary *binary = frame->region->binary;
-    if (!binary || !binary_lock(binary))
+    if (!binary || binary->has_sought_debug_file || !binary_lock(binary))
         return 0;
     native_names_prepare(frame->region, memory, debug_directories);
-    bool is_unread = !binary->symbols && !binary->debug_symbols && !binary_go(binary);
-    size_t bytes =
-        is_unread ? index_bytes(binary->debug_file ? binary->debug_file : binary->elf) : 0;
+    const struct elf_file *file = binary->debug_file ? binary->debug_file : binary->elf;
+    size_t bytes = binary_go(binary) ? 0 : symbol_table_estimate_bytes(file);
     binary_unlock(binary);
     return bytes;
+}
+
+static bool is_unchanged(struct binary *binary)
+{
+    int64_t now = now_ns();
+    if (now - binary->unchanged_ns >= UNCHANGED_FOR_NS && binary_is_unchanged(binary))
+        binary->unchanged_ns = now;
+    return now - binary->unchanged_ns < UNCHANGED_FOR_NS;
 }
 
 bool native_frame_name(const struct placed_frame *frame, const struct process_memory *memory,
@@ -95,7 +99,7 @@ bool native_frame_name(const struct placed_frame *frame, const struct process_me
     bool is_readable = binary && binary_lock(binary);
     if (is_readable) {
         native_names_prepare(frame->region, memory, debug_directories);
-        if (binary_is_unchanged(binary))
+        if (is_unchanged(binary))
             read_name(binary, name, &function_offset);
         binary_unlock(binary);
     }

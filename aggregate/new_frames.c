@@ -45,10 +45,9 @@ static void ask(const struct stack_builder *builder, const struct new_frame *new
 {
     struct binary *binary = new_frame->frame->region->binary;
     struct line_question question = {new_frame->key, 0};
-    if (!binary || !binary_lock(binary))
+    if (!binary || !binary->has_sought_debug_file)
         return;
-    const struct elf_file *dwarf = debug_file_with_dwarf(binary);
-    binary_unlock(binary);
+    const struct elf_file *dwarf = binary->dwarf_file;
     if ((!dwarf && !(may_fetch && binary->elf->build_id.size)) ||
         !elf_file_code_address(binary->elf, frame_file_offset(new_frame->frame),
                                &question.address) ||

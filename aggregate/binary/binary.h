@@ -21,10 +21,14 @@ struct binary {
     struct cfi_table *cfi;
     struct go_table *go; /* looked for along with `cfi` */
     struct symbol_table *symbols;
-    bool has_sought_debug_file;
-    struct elf_file *debug_file; /* set by whoever knows where to look; may be NULL */
     struct symbol_table *debug_symbols;
     _Atomic size_t table_bytes;
+    int64_t unchanged_ns; /* when that was last seen */
+
+    /* Set once, with the lock, by whoever knows where to look. Either file may be NULL. */
+    struct elf_file *debug_file;
+    const struct elf_file *dwarf_file; /* `elf` or `debug_file` */
+    atomic_bool has_sought_debug_file;
 
     /* Set once, by aggregate/runtime; freed with g_free(). */
     struct runtime_file *_Atomic runtime_file;

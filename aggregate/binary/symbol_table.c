@@ -12,19 +12,24 @@
 struct symbol {
     uint32_t start; /* from the table's base */
     uint32_t size, name;
-    uint32_t next; /* in its bucket, plus one */
 };
 
-/* Symbols are chained by the pages that they lie in. Sorting them would cost more than all the
- * look-ups that a file ever gets. */
+/* Symbols are listed under each page that they lie in. Sorting them further would cost more than
+ * all the look-ups that a file ever gets. */
 struct symbol_table {
     const struct elf_file *file;
     struct elf_extent names;
     bool lists_every_function;
     uint64_t base, span;
-    uint32_t *buckets;
-    GArray *symbols;
+    uint32_t *buckets; /* where each page's symbols start, and then where the last's end */
+    struct symbol *symbols;
+    uint32_t count;
 };
+
+static size_t bucket_count(const struct symbol_table *table)
+{
+    return (table->span >> BUCKET_SHIFT) + 1;
+}
 
 static void find_code_span(struct symbol_table *table)
 {
@@ -62,18 +67,37 @@ static bool names_code(const GElf_Sym *symbol)
            (type == STT_NOTYPE && (symbol->st_size || GELF_ST_BIND(symbol->st_info) != STB_LOCAL));
 }
 
+/* The first pass counts each bucket's symbols. The second fills it from its end; the file may have
+ * changed in between. */
 static void add_symbol(struct symbol_table *table, const GElf_Sym *raw)
 {
     uint64_t start = raw->st_value - table->base;
     if (!names_code(raw) || start >= table->span)
         return;
     struct symbol symbol = {(uint32_t)start, (uint32_t)MIN(raw->st_size, table->span - start),
-                            raw->st_name, 0};
+                            raw->st_name};
     uint64_t last = (start + MAX(symbol.size, 1) - 1) >> BUCKET_SHIFT;
-    for (uint64_t i = start >> BUCKET_SHIFT; i <= last && table->symbols->len < MAX_ENTRIES; i++) {
-        symbol.next = table->buckets[i];
-        g_array_append_val(table->symbols, symbol);
-        table->buckets[i] = table->symbols->len;
+    for (uint64_t i = start >> BUCKET_SHIFT; i <= last && table->count < MAX_ENTRIES; i++) {
+        table->count++;
+        if (!table->symbols)
+            table->buckets[i]++;
+        else if (table->buckets[i])
+            table->symbols[--table->buckets[i]] = symbol;
+    }
+}
+
+static void add_symbols(struct symbol_table *table, struct elf_extent extent)
+{
+    uint64_t count = MIN(extent.size / sizeof(GElf_Sym), MAX_SYMBOLS);
+    g_autofree GElf_Sym *piece = g_new(GElf_Sym, SYMBOLS_PER_READ);
+    table->count = 0;
+    for (uint64_t first = 0; first < count; first += SYMBOLS_PER_READ) {
+        size_t length = MIN(SYMBOLS_PER_READ, count - first);
+        if (!elf_file_read(table->file, extent.offset + first * sizeof *piece, piece,
+                           length * sizeof *piece))
+            break;
+        for (size_t i = 0; i < length; i++)
+            add_symbol(table, &piece[i]);
     }
 }
 
@@ -83,22 +107,13 @@ struct symbol_table *symbol_table_new(const struct elf_file *file)
     table->file = file;
     find_code_span(table);
     struct symbol_source source = choose_source(table);
-    uint64_t count = MIN(source.symbols.size / sizeof(GElf_Sym), MAX_SYMBOLS);
     table->names = source.names;
-    table->buckets = g_new0(uint32_t, (table->span >> BUCKET_SHIFT) + 1);
-    table->symbols =
-        g_array_sized_new(false, false, sizeof(struct symbol),
-                          (unsigned)MIN(count + (table->span >> BUCKET_SHIFT), MAX_ENTRIES));
-
-    g_autofree GElf_Sym *piece = g_new(GElf_Sym, SYMBOLS_PER_READ);
-    for (uint64_t first = 0; first < count; first += SYMBOLS_PER_READ) {
-        size_t length = MIN(SYMBOLS_PER_READ, count - first);
-        if (!elf_file_read(file, source.symbols.offset + first * sizeof *piece, piece,
-                           length * sizeof *piece))
-            break;
-        for (size_t i = 0; i < length; i++)
-            add_symbol(table, &piece[i]);
-    }
+    table->buckets = g_new0(uint32_t, bucket_count(table) + 1);
+    add_symbols(table, source.symbols);
+    for (size_t i = 1; i <= bucket_count(table); i++)
+        table->buckets[i] += table->buckets[i - 1];
+    table->symbols = g_new0(struct symbol, table->count + 1);
+    add_symbols(table, source.symbols);
     return table;
 }
 
@@ -107,8 +122,15 @@ void symbol_table_free(struct symbol_table *table)
     if (!table)
         return;
     g_free(table->buckets);
-    g_array_unref(table->symbols);
+    g_free(table->symbols);
     g_free(table);
+}
+
+size_t symbol_table_estimate_bytes(const struct elf_file *file)
+{
+    struct symbol_source source = choose_source(&(struct symbol_table){file});
+    uint64_t count = MIN(source.symbols.size, file->size) / sizeof(GElf_Sym);
+    return MIN(count, MAX_ENTRIES) * sizeof(struct symbol);
 }
 
 /* The symbols that cover an address and start nearest to it. */
@@ -132,9 +154,8 @@ static bool covers(const struct symbol_table *table, const struct symbol *symbol
 static void search_bucket(const struct symbol_table *table, uint64_t bucket, uint64_t position,
                           struct function_bound bound, struct aliases *found)
 {
-    for (uint32_t link = table->buckets[bucket]; link;) {
-        const struct symbol *symbol = &g_array_index(table->symbols, struct symbol, link - 1);
-        link = symbol->next;
+    for (uint32_t i = table->buckets[bucket]; i < table->buckets[bucket + 1]; i++) {
+        const struct symbol *symbol = &table->symbols[i];
         if (symbol->start < found->start || !covers(table, symbol, position, bound))
             continue;
         if (symbol->start > found->start)
@@ -179,18 +200,19 @@ char *symbol_table_find(const struct symbol_table *table, uint64_t address,
 
 void symbol_table_visit(const struct symbol_table *table, symbol_fn *visit, void *context)
 {
-    for (unsigned i = 0; i < table->symbols->len; i++) {
-        const struct symbol *symbol = &g_array_index(table->symbols, struct symbol, i);
-        if (i && symbol[-1].name == symbol->name && symbol[-1].start == symbol->start)
-            continue; /* its entry for a further page */
-        g_autofree char *name = elf_file_string(table->file, table->names, symbol->name);
-        if (name)
-            visit(context, table->base + symbol->start, name);
+    for (size_t bucket = 0; bucket < bucket_count(table); bucket++) {
+        for (uint32_t i = table->buckets[bucket]; i < table->buckets[bucket + 1]; i++) {
+            const struct symbol *symbol = &table->symbols[i];
+            if (symbol->start >> BUCKET_SHIFT != bucket)
+                continue; /* its entry for a further page */
+            g_autofree char *name = elf_file_string(table->file, table->names, symbol->name);
+            if (name)
+                visit(context, table->base + symbol->start, name);
+        }
     }
 }
 
 size_t symbol_table_bytes(const struct symbol_table *table)
 {
-    return table->symbols->len * sizeof(struct symbol) +
-           (table->span >> BUCKET_SHIFT) * sizeof *table->buckets;
+    return table->count * sizeof *table->symbols + bucket_count(table) * sizeof *table->buckets;
 }

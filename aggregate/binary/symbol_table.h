@@ -1,5 +1,5 @@
 /* The functions of one ELF file, by address: from .symtab, else from the dynamic symbols. The index
- * takes 16 bytes a function; names stay in the file until they are asked for. Immutable. */
+ * takes 12 bytes a function; names stay in the file until they are asked for. Immutable. */
 #pragma once
 
 #include "aggregate/binary/elf_file.h"
@@ -9,6 +9,9 @@ struct symbol_table;
 /* `file` must outlive the table. */
 struct symbol_table *symbol_table_new(const struct elf_file *file);
 void symbol_table_free(struct symbol_table *table);
+
+/* About what symbol_table_bytes() would give, without reading the symbols. */
+size_t symbol_table_estimate_bytes(const struct elf_file *file);
 
 /* Where the function around an address starts, as far as call-frame information tells. A symbol
  * that states no size names nothing beyond that. */

@@ -21,17 +21,10 @@ struct search {
     uint32_t link_checksum;
 };
 
-static bool has_dwarf(const struct elf_file *file)
+bool debug_file_has_dwarf(const struct elf_file *file)
 {
     return file && (elf_section_extent(elf_file_section(file, ".debug_info")).size ||
                     elf_file_section(file, ".zdebug_info"));
-}
-
-const struct elf_file *debug_file_with_dwarf(const struct binary *binary)
-{
-    if (has_dwarf(binary->elf))
-        return binary->elf;
-    return has_dwarf(binary->debug_file) ? binary->debug_file : NULL;
 }
 
 static bool has_checksum(const struct elf_file *file, uint32_t expected)
@@ -140,7 +133,7 @@ struct elf_file *debug_file_find(const struct elf_file *binary, const char *path
                                  const struct lineage *lineage, const GPtrArray *host_directories)
 {
     bool has_symbols = elf_file_section(binary, ".symtab");
-    if (has_symbols && has_dwarf(binary))
+    if (has_symbols && debug_file_has_dwarf(binary))
         return NULL;
     g_autofree char *directory = g_path_get_dirname(path);
     struct search search = {binary->build_id_hex, directory, "", 0};

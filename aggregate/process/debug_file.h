@@ -14,5 +14,5 @@ struct elf_file *debug_file_find(const struct elf_file *binary, const char *path
 struct elf_file *debug_file_find_shared(const struct elf_file *dwarf, const struct lineage *lineage,
                                         const GPtrArray *host_directories);
 
-/* The binary's own file or its debug file, whichever has DWARF; or NULL. With the binary's lock. */
-const struct elf_file *debug_file_with_dwarf(const struct binary *binary);
+/* `file` may be NULL. */
+bool debug_file_has_dwarf(const struct elf_file *file);

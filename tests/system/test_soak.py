@@ -158,8 +158,8 @@ def test_the_memory_limit_is_a_ceiling(start_exporter, spawn, build):
 
 
 def test_symbols_are_shed_before_history(start_exporter, spawn, build, tmp_path):
-    """Each copy has 300,000 functions, whose index takes 4.6 MiB."""
-    functions = "".join(f".type f{n},@function\nf{n}: ret\n.size f{n},1\n" for n in range(300_000))
+    """Each copy has 400,000 functions, whose index takes 4.6 MiB."""
+    functions = "".join(f".type f{n},@function\nf{n}: ret\n.size f{n},1\n" for n in range(400_000))
     (tmp_path / "many.s").write_text(functions + '.section .note.GNU-stack,"",@progbits\n')
     program = build("spinner.c", tmp_path / "many.s")
     exporter = start_exporter("--memory.limit=48MiB")
