@@ -226,6 +226,15 @@ UNWIND_INLINE enum unwind_result unwind_to_goroutine(struct unwind_cursor *curso
     return UNWIND_CALLER;
 }
 
+/* Before Go 1.21, arm64's systemstack clears the frame pointer, but the goroutine has it. */
+UNWIND_INLINE void unwind_recover_go_fp(struct unwind_cursor *cursor, void *memory)
+{
+    struct goroutine_place goroutine;
+    if (unwind_load_fp(cursor, memory) == UNWIND_CALLER && !cursor->fp &&
+        goroutine_find(memory, cursor->registers[ARCH_GOROUTINE], &goroutine))
+        cursor->fp = goroutine.fp;
+}
+
 /* arm64's asmcgocall keeps the goroutine and its depth in that stack, which a callback may move; or
  * no goroutine, and the stack pointer itself. The caller is taken up as if interrupted, so that a
  * hand-over restarts there. */
@@ -266,6 +275,8 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor,
                                              const struct unwind_rule *rule, void *memory)
 {
     enum unwind_result result;
+    if (ARCH_HAS_LINK_REGISTER && rule->kind == RULE_SWITCH)
+        unwind_recover_go_fp(cursor, memory);
     switch (rule->kind) {
     case RULE_TABLE:
     case RULE_PLT:
