@@ -227,7 +227,8 @@ void pipeline_add_inspection(struct pipeline *pipeline, struct process *process,
     *job = (struct inspection_job){
         {.run = run_inspection}, pipeline, process_snapshot_take(process), open_files};
     pipeline->counters->queue_bytes += sizeof *job;
-    workers_add(pipeline->workers, &job->job);
+    /* A newcomer may end soon, and its Python frames are lost until it is attached. */
+    (open_files ? workers_add_first : workers_add)(pipeline->workers, &job->job);
 }
 
 struct chore {

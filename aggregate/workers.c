@@ -119,6 +119,15 @@ void workers_add(struct workers *pool, struct job *job)
     g_mutex_unlock(&pool->lock);
 }
 
+void workers_add_first(struct workers *pool, struct job *job)
+{
+    job->link = (GList){.data = job};
+    g_mutex_lock(&pool->lock);
+    job->queued_ns = MIN(now_ns(), next_queued_ns(pool));
+    g_queue_push_head_link(&pool->queue, &job->link);
+    g_mutex_unlock(&pool->lock);
+}
+
 void workers_wake(struct workers *pool)
 {
     g_mutex_lock(&pool->lock);

@@ -24,6 +24,7 @@ bool workers_free(struct workers *pool);
 
 /* Waking a thread costs more than most jobs, so they wait for workers_wake(). */
 void workers_add(struct workers *pool, struct job *job);
+void workers_add_first(struct workers *pool, struct job *job);
 void workers_wake(struct workers *pool);
 
 /* Waits for the jobs added before `time_ns`, except those that have taken too long already. */

@@ -128,7 +128,11 @@ def test_every_exported_error_has_a_test(exporter):
 def test_a_failed_walk_leaves_the_native_stack(exporter, build, reason):
     python = interpreter("3.14t" if reason == "generic" else "3.10")
     arguments = build("python/damage.c", "-shared", "-fPIC"), json.dumps(layout_of(python)), reason
-    subprocess.run([python, SOURCES / "damage.py", *arguments], check=True)
+    command = [python, SOURCES / "damage.py", *arguments]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        exporter.samples()  # waits for the look at the new process
+    assert job.returncode == 0
     samples = exporter.samples().where(lambda sample: sample.frames[0].module.endswith("/damage"))
     names = ["method"] if reason in ("first_arg", "class_name") else []
     samples.expect(lambda s: s.complete and [f.name for f in python_frames(s)][:1] == names)

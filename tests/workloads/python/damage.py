@@ -1,4 +1,5 @@
-"""damage.py LIBRARY LAYOUT REASON: hides what the profiler needs, so that it reports REASON."""
+"""damage.py LIBRARY LAYOUT REASON: once its input ends, hides what the profiler needs, so that it
+reports REASON."""
 
 import ctypes
 import json
@@ -39,6 +40,8 @@ class Victim:
         library.with_word(address, UNMAPPED, 100)
 
 
+print("ready", flush=True)
+sys.stdin.read()
 if reason == "tlsbase":
     library.without_thread_pointer()
 elif reason == "thread_state_null":
