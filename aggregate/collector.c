@@ -23,7 +23,7 @@ struct collector {
     struct intake *intake;
     struct cpu_events *events;
     GThread *thread;
-    bool stopping, needs_rescan;
+    bool stopping;
     unsigned ticks;
 };
 
@@ -32,7 +32,7 @@ static void take_record(void *context, const struct record_header *record, size_
     intake_record(((struct collector *)context)->intake, record, size);
 }
 
-static bool attach_cpus(struct collector *collector, GError **error)
+static bool attach_cpus(struct collector *collector, bool *needs_rescan, GError **error)
 {
     struct cpu_census census;
     bool attached = cpu_events_attach(collector->events, &census, error);
@@ -40,15 +40,18 @@ static bool attach_cpus(struct collector *collector, GError **error)
     collector->counters.cpus_attached = census.attached;
     collector->counters.kernel_bytes = sampler_tables(collector->sampler)->bytes +
                                        sideband_bytes(intake_sideband(collector->intake));
-    collector->needs_rescan |= attached && census.missed_records;
+    *needs_rescan = attached && census.missed_records;
     return attached;
 }
 
-static void rescan_if_needed(struct collector *collector)
+static void check_cpus(struct collector *collector)
 {
-    if (collector->needs_rescan)
+    g_autoptr(GError) error = NULL;
+    bool needs_rescan = false;
+    if (!attach_cpus(collector, &needs_rescan, &error))
+        g_warning("%s", error->message);
+    if (needs_rescan)
         intake_rescan(collector->intake);
-    collector->needs_rescan = false;
 }
 
 static void tick(struct collector *collector)
@@ -58,10 +61,8 @@ static void tick(struct collector *collector)
     sampler_refresh_cgroups(collector->sampler);
     if (++collector->ticks % (MAINTENANCE_INTERVAL_NS / SECOND_NS) == 0)
         pipeline_add_maintenance(collector->pipeline);
-    g_autoptr(GError) error = NULL;
-    if (collector->ticks % TICKS_PER_CPU_CHECK == 0 && !attach_cpus(collector, &error))
-        g_warning("%s", error->message);
-    rescan_if_needed(collector);
+    if (collector->ticks % TICKS_PER_CPU_CHECK == 0)
+        check_cpus(collector);
 }
 
 static int64_t next_whole_second(void)
@@ -130,9 +131,10 @@ static bool attach(struct collector *collector, const struct collector_options *
     collector->intake = intake_new(collector->pipeline, now);
     collector->events = cpu_events_new(collector->sampler, intake_sideband(collector->intake),
                                        collector->epoll_fd, collector->period_ns);
-    if (!attach_cpus(collector, error) || !maintenance_begin(collector->pipeline, error))
+    if (!attach_cpus(collector, &(bool){0}, error) ||
+        !maintenance_begin(collector->pipeline, error))
         return false;
-    rescan_if_needed(collector);
+    intake_rescan(collector->intake);
     if (options->sampler.kernel_stacks)
         pipeline_add_kernel_symbols(collector->pipeline);
     return true;
@@ -226,8 +228,7 @@ size_t collector_memory_limit(const struct collector *collector)
 
 size_t collector_spare_bytes(const struct collector *collector)
 {
-    size_t share = collector->counters.max_reply_bytes;
-    return share - MIN(share, collector->counters.reply_bytes);
+    return maintenance_spare_bytes(collector->pipeline);
 }
 
 struct counters *collector_counters(struct collector *collector)

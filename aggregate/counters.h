@@ -34,8 +34,8 @@ struct counters {
     _Atomic size_t kernel_bytes, history_bytes, symbol_bytes, runtime_bytes, queue_bytes,
         reply_bytes;
     _Atomic size_t other_bytes;
-    _Atomic size_t max_queue_bytes, max_reply_bytes; /* as in struct memory_plan */
-    atomic_uint attached_processes[RUNTIME_COUNT];   /* some may have just ended */
+    _Atomic size_t max_queue_bytes;                /* as in struct memory_plan */
+    atomic_uint attached_processes[RUNTIME_COUNT]; /* some may have just ended */
     atomic_uint processes, cpus_online, cpus_attached;
 };
 

@@ -17,13 +17,28 @@ static struct memory_use current_use(const struct pipeline *pipeline)
                                counters->other_bytes, store_bytes(pipeline->store)};
 }
 
+static struct memory_use measured_use(const struct pipeline *pipeline)
+{
+    const struct counters *counters = pipeline->counters;
+    struct memory_use use = current_use(pipeline);
+    use.other = memory_plan_other(&use, procfs_own_memory().resident_bytes,
+                                  counters->queue_bytes + counters->reply_bytes);
+    return use;
+}
+
+size_t maintenance_spare_bytes(const struct pipeline *pipeline)
+{
+    struct memory_use use = measured_use(pipeline);
+    size_t share = memory_plan_make(&use).replies;
+    return share - MIN(share, pipeline->counters->reply_bytes);
+}
+
 static void follow_plan(const struct pipeline *pipeline, int64_t now)
 {
     struct counters *counters = pipeline->counters;
     struct memory_use use = current_use(pipeline);
     struct memory_plan plan = memory_plan_make(&use);
     counters->max_queue_bytes = plan.queue;
-    counters->max_reply_bytes = plan.replies;
     struct store_status status = store_maintain(pipeline->store, now, plan.store);
     counters->history_bytes = status.bytes.catalog_held + status.bytes.windows;
     counters->history_oldest_ns = status.oldest_ns;
@@ -43,14 +58,11 @@ bool maintenance_begin(const struct pipeline *pipeline, GError **error)
 /* A reply in the making is not counted: reading must not cost history. */
 static void measure_other(const struct pipeline *pipeline, bool is_tight)
 {
-    struct counters *counters = pipeline->counters;
     if (!g_mutex_trylock(&pipeline->store->reading))
         return;
     if (is_tight)
         malloc_trim(0);
-    struct memory_use use = current_use(pipeline);
-    counters->other_bytes = memory_plan_other(&use, procfs_own_memory().resident_bytes,
-                                              counters->queue_bytes + counters->reply_bytes);
+    pipeline->counters->other_bytes = measured_use(pipeline).other;
     g_mutex_unlock(&pipeline->store->reading);
 }
 

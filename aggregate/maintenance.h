@@ -13,3 +13,7 @@ void maintenance_make_room(const struct pipeline *pipeline, size_t bytes);
 
 /* Shares the memory out, once the kernel's part is known. False if the limit is too small. */
 bool maintenance_begin(const struct pipeline *pipeline, GError **error);
+
+/* What one more reply may take. It is measured afresh, since the history can grow by megabytes
+ * between two plans. Any thread may call it. */
+size_t maintenance_spare_bytes(const struct pipeline *pipeline);

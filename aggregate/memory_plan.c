@@ -23,7 +23,7 @@ struct memory_plan memory_plan_make(const struct memory_use *use)
     };
     plan.sheds_caches =
         (plan.is_tight && use->caches > available / 16) || use->caches > lasting / 3;
-    /* Between two plans the history may grow by a little. */
+    /* While a reply is built and read, the history may grow by a little. */
     size_t taken = MIN(beside_windows + use->store.windows + available / 16, lasting);
     plan.replies = available - taken - plan.queue / 4 * 5;
     return plan;
