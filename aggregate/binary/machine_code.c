@@ -287,6 +287,21 @@ bool machine_code_derive_rule(const struct elf_file *file, uint64_t offset, bool
     return is_found;
 }
 
+bool machine_code_runs_into_jump(const struct elf_file *file, uint64_t offset)
+{
+    enum { MAX_BLOCK_INSTRUCTIONS = 32 };
+    struct reader reader = {.file = file};
+    struct code_path path = path_from(offset);
+    enum path_effect effect = PATH_GOES_ON;
+    for (unsigned i = 0; effect == PATH_GOES_ON && i < MAX_BLOCK_INSTRUCTIONS; i++) {
+        const uint8_t *at = code_at(&reader, path.offset);
+        if (at)
+            effect = machine_execute(&path, cursor_over(at, PATH_INSTRUCTION_BYTES));
+    }
+    elf_window_clear(&reader.window);
+    return effect == PATH_ENDS && is_original(path.registers[ARCH_SP], ARCH_SP);
+}
+
 bool machine_code_is_return_site(const struct elf_file *file, uint64_t offset)
 {
     struct reader reader = {.file = file};

@@ -40,3 +40,7 @@ bool machine_code_follows_clone(const struct elf_file *file, uint64_t offset);
  * False if no path can be followed. Calls that never return can mislead it, so check the result. */
 bool machine_code_derive_rule(const struct elf_file *file, uint64_t offset, bool is_in_call,
                               struct unwind_rule *rule);
+
+/* Whether the code runs straight into a jump that cannot be followed, and leaves the stack alone.
+ */
+bool machine_code_runs_into_jump(const struct elf_file *file, uint64_t offset);

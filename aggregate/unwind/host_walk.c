@@ -117,6 +117,17 @@ static enum trial try_rule(struct walk *walk, const struct unwind_rule *rule)
     return is_return_site(walk->stack->memory, cursor.pc) ? TRIAL_PASSES : TRIAL_FAILS;
 }
 
+/* No path leads on from a jump through a register, and none back in a function that has no frame.
+ * There the stack pointer is as the call left it, off the boundary that frames with calls keep. */
+static bool derive_rule(const struct unwind_cursor *cursor, const struct elf_file *file,
+                        uint64_t offset, struct unwind_rule *rule)
+{
+    *rule = rule_of_bare_frame(0);
+    return machine_code_derive_rule(file, offset, !cursor->interrupted, rule) ||
+           (!ARCH_HAS_LINK_REGISTER && cursor->interrupted && cursor->sp % 16 == 8 &&
+            machine_code_runs_into_jump(file, offset));
+}
+
 /* Replaces the frame pointer's `rule` by the one that the instructions give, if that passes. False
  * if the outcome holds for this frame only. */
 static bool read_instructions(struct walk *walk, const struct placed_frame *frame,
@@ -129,7 +140,7 @@ static bool read_instructions(struct walk *walk, const struct placed_frame *fram
     struct unwind_rule derived = {.kind = RULE_ROOT};
     bool is_new_thread = follows_clone && !cursor->registers[ARCH_RESULT];
     if (unwind_at_entry(cursor, false) ||
-        !(is_new_thread || machine_code_derive_rule(file, offset, !cursor->interrupted, &derived)))
+        !(is_new_thread || derive_rule(cursor, file, offset, &derived)))
         return !follows_clone;
     /* V8's builtins lose the frame pointer on some paths, and their callers need it. */
     if (derived.fp_place == FP_ELSEWHERE && try_rule(walk, rule) == TRIAL_PASSES)

@@ -132,6 +132,7 @@ def test_a_coroutine_gets_no_invented_callers(exporter, spawn, build):
         ("frame_by_fp", "fp_in_register", []),
         ("frame_by_rbx", "cfa_in_register", []),
         ("frame_by_rbx", "cfa_by_expression", []),
+        ("frame_by_fp", "jumps_by_register", []),
         ("frame_by_fp", "keeps_frame_pointer", []),
         ("frame_by_fp", "runs_jit", ["[jit]", "called_from_jit"]),
     ],

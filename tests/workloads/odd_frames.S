@@ -93,6 +93,11 @@ FUNCTION ra_failed
     lea -8(%rdi), %rbp
     SPIN_AND_END ra_failed
 
+FUNCTION jumps_by_register
+    lea 1f(%rip), %rdx
+1:  jmp *%rdx
+    .size jumps_by_register, . - jumps_by_register
+
 FUNCTION keeps_frame_pointer
     push %rbp
     mov %rsp, %rbp
