@@ -12,11 +12,18 @@ def output(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
+def mirror_of(archive):
+    """A minimal system lists only Debian itself, whose mirror has the other archives beside it."""
+    for label in archive, "Debian":
+        if found := output("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}"):
+            return found.split()[0].rstrip("/") + archive.removeprefix(label).lower()
+    raise LookupError("apt knows no mirror of Debian: run apt-get update")
+
+
 def private_apt(directory, archive, kind, suite, architecture="amd64"):
     """Updates the lists of one suite, and returns the options with which apt uses them."""
     (directory / "lists/partial").mkdir(parents=True, exist_ok=True)
-    targets = output("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {archive}")
-    (directory / "sources.list").write_text(f"{kind} {targets.split()[0]} {suite} main\n")
+    (directory / "sources.list").write_text(f"{kind} {mirror_of(archive)} {suite} main\n")
     settings = {
         "Dir::Etc::SourceList": directory / "sources.list",
         "Dir::Etc::SourceParts": "/nonexistent",

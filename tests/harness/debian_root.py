@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness.apt import output
+from harness.apt import mirror_of, output
 from harness.guest import kernel_package
 from harness.paths import CACHE
 
@@ -32,9 +32,10 @@ def minimal_debian():
     """A tar file of the required packages and apt."""
     archive = CACHE / "debian-12.tar"
     if not archive.exists():
-        mirror = output("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
         partial = archive.with_suffix(".partial.tar")
-        output("mmdebstrap", "--quiet", "--variant=minbase", "bookworm", partial, mirror.split()[0])
+        output(
+            "mmdebstrap", "--quiet", "--variant=minbase", "bookworm", partial, mirror_of("Debian")
+        )
         partial.rename(archive)
     return archive
 
