@@ -1,5 +1,6 @@
 #include "aggregate/intake.h"
 
+#include "aggregate/inspection.h"
 #include "aggregate/process/procfs.h"
 #include "aggregate/repeats.h"
 
@@ -161,7 +162,7 @@ static bool inspect(struct intake *intake, struct process *process, int64_t now)
 {
     bool is_newcomer = process->look_after_ns;
     if (process->inspected_changes != process->mapping_changes && (is_newcomer || !process->exited))
-        pipeline_add_inspection(intake->pipeline, process, is_newcomer);
+        inspection_add(intake->pipeline, process, is_newcomer);
     process->inspected_changes = process->mapping_changes;
     if (!is_newcomer)
         return false;
@@ -215,7 +216,7 @@ static void inspect_every_process(struct intake *intake)
     g_autoptr(GArray) pids = procfs_list();
     for (unsigned i = 0; i < pids->len; i++) {
         uint32_t pid = g_array_index(pids, uint32_t, i);
-        pipeline_add_inspection(intake->pipeline, process_table_get(intake->processes, pid), false);
+        inspection_add(intake->pipeline, process_table_get(intake->processes, pid), false);
     }
 }
 

@@ -1,6 +1,7 @@
 aggregate_sources = files(
   'aging_table.c',
   'collector.c',
+  'inspection.c',
   'intake.c',
   'kernel/kallsyms.c',
   'kernel/kernel_names.c',

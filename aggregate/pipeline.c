@@ -5,8 +5,6 @@
 #include "aggregate/unwind/host_walk.h"
 #include "aggregate/unwind/process_view.h"
 
-#define MAX_FILES_OPENED_AHEAD 256
-
 struct pipeline *pipeline_new(const struct pipeline_options *options, struct sampler *sampler,
                               struct counters *counters, int64_t start_ns)
 {
@@ -177,58 +175,6 @@ void pipeline_add_sample(struct pipeline *pipeline, struct sample *sample, uint3
     *job = (struct sample_job){{.run = run_sample}, pipeline, sample_ref(sample), count, window};
     pipeline->counters->queue_bytes += sizeof *job + sample->bytes;
     workers_add(pipeline->workers, &job->job);
-}
-
-struct inspection_job {
-    struct job job;
-    struct pipeline *pipeline;
-    struct process_snapshot snapshot;
-    bool open_files;
-};
-
-static void inspect_mappings(const struct inspection_job *job, const struct process_memory *memory,
-                             const struct address_space *layer)
-{
-    unsigned opened = 0;
-    for (const struct mapping *mapping = address_space_next(layer, 0); mapping;
-         mapping = address_space_next(layer, mapping->end)) {
-        bool keep_open = job->open_files && opened < MAX_FILES_OPENED_AHEAD;
-        if (!mapping->file || (mapping->file->is_plain && !keep_open))
-            continue;
-        struct code_region region = {mapping, mapping_binary(mapping, &memory->process->lineage)};
-        opened++;
-        if (region.binary && !runtimes_inspect(job->pipeline->runtimes, memory, &region)) {
-            mapping->file->is_plain = true;
-            if (!keep_open)
-                mapped_file_close(mapping->file);
-        }
-        binary_unref(region.binary);
-    }
-}
-
-static void run_inspection(struct job *generic)
-{
-    g_autofree struct inspection_job *job = (struct inspection_job *)generic;
-    struct process_memory memory = process_memory_load(&job->snapshot, job->pipeline->files, 0);
-    inspect_mappings(job, &memory, memory.recent);
-    inspect_mappings(job, &memory, memory.older);
-    uint64_t cgroup_id = memory.process->exec_cgroup_id;
-    if (cgroup_id)
-        process_labels_unref(labeller_find(job->pipeline->labeller, memory.process, cgroup_id, 0));
-    job->pipeline->counters->queue_bytes -= sizeof *job;
-    process_snapshot_clear(&job->snapshot);
-}
-
-void pipeline_add_inspection(struct pipeline *pipeline, struct process *process, bool open_files)
-{
-    if (!queue_has_room(pipeline->counters))
-        return;
-    struct inspection_job *job = g_new(struct inspection_job, 1);
-    *job = (struct inspection_job){
-        {.run = run_inspection}, pipeline, process_snapshot_take(process), open_files};
-    pipeline->counters->queue_bytes += sizeof *job;
-    /* A newcomer may end soon, and its Python frames are lost until it is attached. */
-    (open_files ? workers_add_first : workers_add)(pipeline->workers, &job->job);
 }
 
 struct chore {

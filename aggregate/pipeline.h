@@ -1,4 +1,4 @@
-/* What workers do: turn a sample into a named stack in a window, look at a process, tidy up.
+/* What workers do: turn a sample into a named stack in a window, and tidy up.
  * The collector queues this work, and never waits for it. */
 #pragma once
 
@@ -51,10 +51,6 @@ void pipeline_free(struct pipeline *pipeline);
 
 void pipeline_add_sample(struct pipeline *pipeline, struct sample *sample, uint32_t count,
                          struct time_range window);
-
-/* Reads what will be gone once the process exits, and looks for a language runtime in it. If
- * `open_files`, all its files are opened for the samples to come. */
-void pipeline_add_inspection(struct pipeline *pipeline, struct process *process, bool open_files);
 
 /* This takes long enough to make a short script's inspection late, so it is done at the start. */
 void pipeline_add_kernel_symbols(struct pipeline *pipeline);

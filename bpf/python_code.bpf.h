@@ -1,7 +1,7 @@
 /* Gives the code of a Python frame an ID, and sends its names and line table on first sight. */
 #pragma once
 
-#include "bpf/python_state.bpf.h"
+#include "bpf/python_text.bpf.h"
 
 #define PYTHON_MAX_CELLS 32
 #define PYTHON_TYPE_SUBCLASS_FLAG (1UL << 31)

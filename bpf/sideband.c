@@ -56,6 +56,7 @@ struct sideband {
     void *context;
     size_t buffer_bytes; /* of each CPU; a power of two */
     int64_t heads_read_ns;
+    int64_t earliest_ns; /* no record before the heads is older */
     uint64_t unwrapped[MAX_RECORD_BYTES / sizeof(uint64_t)];
     unsigned cpu_count;
     struct cpu_buffer cpus[];
@@ -146,6 +147,7 @@ static void peek(struct cpu_buffer *buffer)
 static void read_heads(struct sideband *sideband)
 {
     sideband->heads_read_ns = now_ns();
+    sideband->earliest_ns = 0;
     for (unsigned cpu = 0; cpu < sideband->cpu_count; cpu++) {
         struct cpu_buffer *buffer = &sideband->cpus[cpu];
         if (!buffer->control)
@@ -237,14 +239,15 @@ void sideband_replay_until(struct sideband *sideband, int64_t time_ns)
 {
     if (time_ns > sideband->heads_read_ns)
         read_heads(sideband);
-    for (;;) {
+    while (sideband->earliest_ns <= time_ns) {
         struct cpu_buffer *oldest = sideband->cpus;
         for (unsigned cpu = 1; cpu < sideband->cpu_count; cpu++)
             if (sideband->cpus[cpu].next_ns < oldest->next_ns)
                 oldest = &sideband->cpus[cpu];
         if (oldest->next_ns > time_ns)
-            return;
-        replay_one(sideband, oldest);
+            sideband->earliest_ns = oldest->next_ns;
+        else
+            replay_one(sideband, oldest);
     }
 }
 

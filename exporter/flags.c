@@ -1,6 +1,30 @@
 #include "exporter/flags.h"
 
+#include <stdio.h>
+
 #include "bpf/error.h"
+#include "exporter/log.h"
+
+static bool set_log_level(struct options *options G_GNUC_UNUSED, const char *value, GError **error)
+{
+    GLogLevelFlags level = 0;
+    if (!log_level_parse(value, &level, error))
+        return false;
+    log_start(level);
+    return true;
+}
+
+static bool show_version(struct options *options G_GNUC_UNUSED, const char *value G_GNUC_UNUSED,
+                         GError **error G_GNUC_UNUSED)
+{
+    printf("%s %s\n", g_get_prgname(), PPROF_EXPORTER_VERSION);
+    exit(EXIT_SUCCESS);
+}
+
+static const struct flag common_flags[] = {
+    {"log.level", "LEVEL", "info", set_log_level, "debug, info, warn or error"},
+    {"version", NULL, NULL, show_version, "Show the version"},
+};
 
 struct parser {
     const struct flag_table *table;
@@ -73,9 +97,14 @@ static bool parse_command_line(struct parser *parser, int argc, char **argv, GEr
     return argc == 1 || FAIL(error, "unexpected argument '%s'", argv[1]);
 }
 
-bool flags_parse(const struct flag_table *table, struct options *options, int argc, char **argv,
+bool flags_parse(const struct flag_table *own, struct options *options, int argc, char **argv,
                  GError **error)
 {
+    g_autoptr(GArray) all = g_array_new(false, false, sizeof(struct flag));
+    g_array_append_vals(all, own->flags, (unsigned)own->count);
+    g_array_append_vals(all, common_flags, G_N_ELEMENTS(common_flags));
+    const struct flag_table *table =
+        &(struct flag_table){own->summary, (void *)all->data, all->len};
     g_autofree bool *given = g_new0(bool, table->count);
     struct parser parser = {table, options, given};
     if (!parse_command_line(&parser, argc, argv, error))

@@ -23,6 +23,6 @@ struct flag_table {
     size_t count;
 };
 
-/* The error names the flag. --help prints and exits. */
-bool flags_parse(const struct flag_table *table, struct options *options, int argc, char **argv,
+/* Adds --log.level, and --help and --version, which print and exit. The error names the flag. */
+bool flags_parse(const struct flag_table *own, struct options *options, int argc, char **argv,
                  GError **error);

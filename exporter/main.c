@@ -1,6 +1,5 @@
 #include <malloc.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/resource.h>
 
 #include "exporter/inspect.h"
@@ -74,10 +73,7 @@ int main(int argc, char **argv)
     int status = EXIT_SUCCESS;
     if (!options_parse(&options, argc, argv, &error)) {
         status = EXIT_BAD_FLAG;
-    } else if (options.show_version) {
-        puts("pprof_exporter " PPROF_EXPORTER_VERSION);
     } else {
-        log_start(options.log_level);
         prepare_process();
         status = serve_until_stopped(&options, &error) ? EXIT_SUCCESS : EXIT_FAILURE;
     }

@@ -8,7 +8,6 @@
 #include "aggregate/process/procfs.h"
 #include "bpf/error.h"
 #include "exporter/listener.h"
-#include "exporter/log.h"
 #include "exporter/profile/query.h"
 #include "exporter/quantity.h"
 #include "exporter/token.h"
@@ -219,18 +218,6 @@ static bool assume_usercopy_fix(struct options *options, const char *value G_GNU
     return true;
 }
 
-static bool set_log_level(struct options *options, const char *value, GError **error)
-{
-    return log_level_parse(value, &options->log_level, error);
-}
-
-static bool ask_for_version(struct options *options, const char *value G_GNUC_UNUSED,
-                            GError **error G_GNUC_UNUSED)
-{
-    options->show_version = true;
-    return true;
-}
-
 static const struct flag flags[] = {
     {"web.listen-address", "ADDRESS", NULL, set_listen_address,
      "HOST:PORT, :PORT, [::1]:PORT or unix:PATH; repeatable (default: " DEFAULT_ADDRESS ")"},
@@ -264,8 +251,6 @@ static const struct flag flags[] = {
      "Where fetched debug files are kept"},
     {"kernel.assume-usercopy-fix", NULL, NULL, assume_usercopy_fix,
      "Start on Linux 5.19 to 6.3 whose vendor added commit d319f344561d"},
-    {"log.level", "LEVEL", "info", set_log_level, "debug, info, warn or error"},
-    {"version", NULL, NULL, ask_for_version, "Show the version"},
 };
 
 static const struct flag_table table = {

@@ -8,10 +8,10 @@
 struct options {
     struct collector_options collector;
     struct http_options http;
-    GLogLevelFlags log_level;
-    bool is_activated, assume_usercopy_fix, show_version;
+    bool is_activated, assume_usercopy_fix;
 };
 
-/* The error names the flag. --help prints and exits. Clear the options even after a failure. */
+/* The error names the flag. --help and --version print and exit. Clear the options even after a
+ * failure. */
 bool options_parse(struct options *options, int argc, char **argv, GError **error);
 void options_clear(struct options *options);

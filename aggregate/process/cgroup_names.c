@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "aggregate/aging_table.h"
+#include "aggregate/process/procfs.h"
 
 #define KERNFS_HANDLE_TYPE 0xfe
 #define IDLE_SWEEPS 15
@@ -52,8 +53,7 @@ static char *path_under_mount(const char *mount, uint64_t id)
     close(mount_fd);
     if (fd < 0)
         return NULL;
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
-    char *path = g_file_read_link(link, NULL);
+    char *path = procfs_own_fd_path(fd);
     close(fd);
     return path;
 }

@@ -7,6 +7,7 @@
 
 #include "aggregate/debug_info/shared_dwarf.h"
 #include "aggregate/process/file_access.h"
+#include "aggregate/process/procfs.h"
 
 #define MAX_CHECKSUMMED_BYTES (UINT64_C(256) << 20)
 #define MAX_PACKED_BYTES ((size_t)16 << 20)
@@ -157,8 +158,7 @@ struct elf_file *debug_file_find_shared(const struct elf_file *dwarf, const stru
     if (!shared_dwarf_read(dwarf, &shared))
         return NULL;
     /* The kernel knows where the debug file was found, after any symbolic links. */
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", dwarf->fd);
-    g_autofree char *found_at = g_file_read_link(link, NULL);
+    g_autofree char *found_at = procfs_own_fd_path(dwarf->fd);
     g_autofree char *base = g_path_get_dirname(found_at && *found_at == '/' ? found_at : "/");
     g_autofree char *path = g_canonicalize_filename(shared.path, base);
     g_autofree char *directory = g_path_get_dirname(path);

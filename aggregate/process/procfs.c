@@ -60,6 +60,12 @@ struct procfs_memory procfs_own_memory(void)
                                   g_ascii_strtoull(at, NULL, 10) * (size_t)getpagesize()};
 }
 
+char *procfs_own_fd_path(int fd)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    return g_file_read_link(link, NULL);
+}
+
 /* The last number on the line that starts with `key`. The kernel escapes newlines in the name. */
 static bool last_number_of(const char *status, const char *key, uint32_t *number)
 {

@@ -29,6 +29,9 @@ struct procfs_memory {
 /* The daemon's. Any thread may call this one. */
 struct procfs_memory procfs_own_memory(void);
 
+/* Where the kernel says that one of our descriptors leads, or NULL. The caller frees it. */
+char *procfs_own_fd_path(int fd);
+
 struct procfs_identity {
     uint32_t own_pid; /* in its own PID namespace */
     uint32_t file_uid;

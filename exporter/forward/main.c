@@ -1,5 +1,3 @@
-#include <stdio.h>
-
 #include "exporter/forward/forwarder.h"
 #include "exporter/forward/stop.h"
 #include "exporter/log.h"
@@ -12,15 +10,10 @@ int main(int argc, char **argv)
     struct options options;
     g_autoptr(GError) error = NULL;
     int status = EXIT_SUCCESS;
-    if (!options_parse(&options, argc, argv, &error)) {
+    if (!options_parse(&options, argc, argv, &error))
         status = EXIT_BAD_FLAG;
-    } else if (options.show_version) {
-        puts("pprof_forward " PPROF_EXPORTER_VERSION);
-    } else {
-        log_start(options.log_level);
-        if (!forwarder_run(&options, &error))
-            status = endpoint_error_is_final(error) ? EXIT_BAD_FLAG : EXIT_FAILURE;
-    }
+    else if (!forwarder_run(&options, &error))
+        status = endpoint_error_is_final(error) ? EXIT_BAD_FLAG : EXIT_FAILURE;
     if (error)
         g_critical("%s", error->message);
     options_clear(&options);

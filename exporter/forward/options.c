@@ -5,7 +5,6 @@
 
 #include "bpf/clock.h"
 #include "bpf/error.h"
-#include "exporter/log.h"
 #include "exporter/quantity.h"
 #include "exporter/token.h"
 
@@ -122,18 +121,6 @@ static bool set_timeout(struct options *options, const char *value, GError **err
             FAIL(error, "give 1s to 1h"));
 }
 
-static bool set_log_level(struct options *options, const char *value, GError **error)
-{
-    return log_level_parse(value, &options->log_level, error);
-}
-
-static bool ask_for_version(struct options *options, const char *value G_GNUC_UNUSED,
-                            GError **error G_GNUC_UNUSED)
-{
-    options->show_version = true;
-    return true;
-}
-
 static const struct flag flags[] = {
     {"from", "URL", "http://127.0.0.1:6464", set_from, "The exporter; also unix:PATH"},
     {"from.bearer-token-file", "FILE", NULL, set_from_token, "The exporter's token"},
@@ -158,8 +145,6 @@ static const struct flag flags[] = {
     {"state-dir", "DIRECTORY", NULL, set_state_directory,
      "Where a push's progress is kept (default: $STATE_DIRECTORY, or "
      "~/.local/share/pprof_forward)"},
-    {"log.level", "LEVEL", "info", set_log_level, "debug, info, warn or error"},
-    {"version", NULL, NULL, ask_for_version, "Show the version"},
 };
 
 static const struct flag_table table = {
@@ -217,8 +202,6 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
                                 .to.headers = g_ptr_array_new_with_free_func(g_free)};
     if (!flags_parse(&table, options, argc, argv, error))
         return false;
-    if (options->show_version)
-        return true;
     if (!check(options, error) || !check_tls(&options->from, "from", error) ||
         !check_tls(&options->to, "to", error))
         return false;

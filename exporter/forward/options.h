@@ -15,8 +15,6 @@ struct options {
     char *by;
     json_t *labels;
     int64_t interval_ns, timeout_ns;
-    GLogLevelFlags log_level;
-    bool show_version;
 };
 
 /* The error names the flag. Clear the options even after a failure. */
