@@ -1,13 +1,11 @@
 import contextlib
 import functools
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import go_programs, namespace, programs
 from harness.exporter import Exporter
-from harness.paths import WORKLOADS
 
 
 def pytest_configure(config):
@@ -54,16 +52,10 @@ def spawn(cleanup):
 
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
-    """Compiles files of tests/workloads, by default optimised and without frame pointers."""
-
     @functools.cache
     def compile_program(source, *flags, compiler="gcc"):
         program = tmp_path_factory.mktemp("workload") / Path(source).stem
-        defaults = ["-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE"]
-        subprocess.run(
-            [compiler, *defaults, source, *flags, "-o", program], cwd=WORKLOADS, check=True
-        )
-        return program
+        return programs.compile_workload(program, source, *flags, compiler=compiler)
 
     return compile_program
 

@@ -32,6 +32,13 @@ endforeach
 
 executable('dwarf_probe', 'tools/dwarf_probe.c', dependencies: [aggregate, dwarf_lines, cmocka])
 executable('store_bench', 'bench/store_bench.c', dependencies: [exporter, cmocka])
+executable('stackid_floor', 'bench/stackid_floor.c', dependencies: [sampler, cmocka])
+executable(
+  'simulated_exporter',
+  'bench/simulated_exporter.c',
+  dependencies: [programs['pprof_exporter'], cmocka],
+  link_args: '-Wl,--wrap=store_new,--wrap=collector_start,--wrap=collector_free',
+)
 
 executable(
   'pprof_exporter_tsan',

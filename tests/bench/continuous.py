@@ -16,11 +16,11 @@ from bench.meters import (
     Cost,
     bpf_run_times,
     cgroup_cpu_seconds,
-    shared_with_kernel_bytes,
-    status_bytes,
+    thread_cpu_seconds,
 )
 from harness.cgroups import inside, new_cgroup
 from harness.exporter import Exporter
+from harness.memory import bytes_beside_maps
 from harness.programs import running
 from harness.python_programs import has_whole_python_stack, runs_python
 
@@ -31,6 +31,7 @@ START_PATIENCE_SECONDS = 20
 
 class Ours:
     name = "pprof_exporter"
+    threads = "collector", "worker"
 
     @contextlib.contextmanager
     def started(self, cgroup, hz, _report_seconds):
@@ -58,6 +59,7 @@ class Ours:
 
 class Peer:
     name = "peer"
+    threads = ()
 
     def __init__(self, command, sink):
         self.command, self.sink = command, sink
@@ -99,11 +101,14 @@ class Run:
         cleanup.enter_context(profiler.started(self.cgroup, hz, report_seconds))
 
     def cpu(self):
-        return {"BPF": self.bpf.cpu_seconds(), "processes": cgroup_cpu_seconds(self.cgroup)}
+        threads = {
+            name: thread_cpu_seconds(self.profiler.pid, name) for name in self.profiler.threads
+        }
+        rest = cgroup_cpu_seconds(self.cgroup) - sum(threads.values())
+        return {"BPF": self.bpf.cpu_seconds(), **threads, "rest": rest}
 
     def memory(self, key):
-        pid = self.profiler.pid
-        return status_bytes(pid, key) - shared_with_kernel_bytes(pid) + self.bpf.map_bytes()
+        return bytes_beside_maps(self.profiler.pid, key) + self.bpf.map_bytes()
 
     def outcomes(self, since):
         own = map(int, (self.cgroup / "cgroup.procs").read_text().split())

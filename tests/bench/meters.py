@@ -69,11 +69,11 @@ def cgroup_cpu_seconds(cgroup):
     return int(re.search(r"usage_usec (\d+)", (cgroup / "cpu.stat").read_text())[1]) / 1e6
 
 
-def status_bytes(pid, key):
-    return int(re.search(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
-
-
-def shared_with_kernel_bytes(pid):
-    """Resident pages of BPF maps. They are counted with the maps, and only there."""
-    smaps = Path(f"/proc/{pid}/smaps").read_text()
-    return sum(int(size) * 1024 for size in re.findall(r"bpf-map\n(?:.*\n)*?Rss:\s*(\d+)", smaps))
+def thread_cpu_seconds(pid, name):
+    """Of a process's threads of that name, which must not end."""
+    nanoseconds = 0
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):  # some other thread has ended
+            if (task / "comm").read_text().strip() == name:
+                nanoseconds += int((task / "schedstat").read_text().split()[0])
+    return nanoseconds / 1e9

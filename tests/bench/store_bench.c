@@ -6,6 +6,7 @@
 #include "aggregate/memory_plan.h"
 #include "aggregate/process/procfs.h"
 #include "exporter/profile/build.h"
+#include "tests/unit/gunzip.h"
 #include "tests/unit/simulated_host.h"
 
 #define HOUR_SECONDS 3600
@@ -56,20 +57,6 @@ static GBytes *pull(struct bench *bench, const struct query *query, int64_t seco
     return profile_build(bench->source, query, range, comments);
 }
 
-static GBytes *unpack(GBytes *packed)
-{
-    size_t size = 0;
-    const uint8_t *bytes = g_bytes_get_data(packed, &size);
-    uint32_t length = 0;
-    memcpy(&length, bytes + size - sizeof length, sizeof length);
-    uint8_t *plain = g_malloc(length);
-    z_stream stream = {(uint8_t *)bytes, (unsigned)size, .next_out = plain, .avail_out = length};
-    if (inflateInit2(&stream, 16 + MAX_WBITS) || inflate(&stream, Z_FINISH) != Z_STREAM_END)
-        g_error("the profile is not gzip");
-    inflateEnd(&stream);
-    return g_bytes_new_take(plain, length);
-}
-
 static double zlib_ms(GBytes *plain)
 {
     unsigned long size = compressBound(g_bytes_get_size(plain));
@@ -91,7 +78,7 @@ static double time_whole_host(struct bench *bench, const char *title, int64_t se
         double began = cpu_ms();
         g_autoptr(GBytes) packed = pull(bench, &query, seconds);
         double took = cpu_ms() - began;
-        g_autoptr(GBytes) plain = unpack(packed);
+        g_autoptr(GBytes) plain = gunzip(packed);
         double took_zlib = zlib_ms(plain);
         ours = MIN(ours, took);
         zlib = MIN(zlib, took_zlib);
@@ -122,7 +109,7 @@ static double time_each_service(struct bench *bench)
 
 static void run(unsigned services, size_t kernel_bytes)
 {
-    struct bench bench = {{128 * 19 * services / 200, services, 10, 1000, 2000},
+    struct bench bench = {simulated_shape(services),
                           {.limit = (size_t)256 << 20, .kernel = kernel_bytes},
                           {.period_ns = SECOND_NS / 19}};
     bench.source.scratch = &bench.scratch;

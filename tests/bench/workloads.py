@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.meters import cgroup_cpu_seconds
-from harness.apt import unpacked
+from harness import servers
 from harness.cgroups import inside, new_cgroup
 from harness.paths import WORKLOADS
-from harness.programs import PROGRAMS, running
+from harness.programs import PROGRAMS, forever, running
 from harness.python_programs import PYTHON_PROGRAMS
 
-NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 SETTLE_SECONDS = 5
 
 SLEEPERS = """
@@ -31,47 +30,27 @@ while True:
 """
 
 
-def with_own_network(script):
-    return ["unshare", "--net", "sh", "-c", f"ip link set lo up\n{script}"]
-
-
-def libraries_of(tree):
-    return f"export LD_LIBRARY_PATH={tree}/usr/lib/x86_64-linux-gnu"
-
-
-def postgresql():
-    tree = unpacked("postgresql", "postgresql-15", "postgresql-client-15")
-    programs = f"{NOBODY} {tree}/usr/lib/postgresql/15/bin"
-    return with_own_network(f"""{libraries_of(tree)}
-        {programs}/initdb -NA trust --no-locale data
-        {programs}/postgres -FD data -k '' -h 127.0.0.1 &
-        until {programs}/pgbench -iq -h 127.0.0.1 postgres; do sleep 0.2; done
-        exec {programs}/pgbench -c4 -T100000 -h 127.0.0.1 postgres""")
-
-
 def go_service():
-    source = WORKLOADS / "go_service"
-    return with_own_network(f"""(cd {source} && go build -buildvcs=false -o "$OLDPWD/service")
+    build = f'cd {WORKLOADS}/go_service && go build -buildvcs=false -o "$OLDPWD/service"'
+    return servers.with_own_network(f"""({build})
         ./service & sleep 0.5
         exec wrk -t1 -c8 -d10h http://127.0.0.1:8000/""")
 
 
-def redis():
-    tree = unpacked("redis", "redis-server", "redis-tools")
-    return with_own_network(f"""{libraries_of(tree)}
-        {tree}/usr/bin/redis-server --bind 127.0.0.1 --save '' & sleep 0.5
-        exec {tree}/usr/bin/redis-benchmark -l -n 5000""")
+def cargo():
+    return forever(
+        f"cp -r {WORKLOADS}/rust/* . && cargo build --offline -r && rm -r target || exit"
+    )
 
 
 COMMANDS = {
-    "clang": lambda: PROGRAMS["clang"],
-    "postgresql": postgresql,
-    "django": lambda: PYTHON_PROGRAMS["django"],
+    "postgresql": servers.postgresql,
+    "nginx": servers.nginx,
+    "redis": servers.redis,
     "go": go_service,
-    "pipelines": lambda: PROGRAMS["pipelines"],
+    "cargo": cargo,
     "sleepers": lambda: ["/usr/bin/python3", "-c", SLEEPERS],
     "idle": lambda: ["sleep", "infinity"],
-    "redis": redis,
     **{name: lambda c=command: c for name, command in (PROGRAMS | PYTHON_PROGRAMS).items()},
 }
 IDLE = "sleepers", "idle"

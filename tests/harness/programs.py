@@ -37,6 +37,13 @@ PROGRAMS = {
 }
 
 
+def compile_workload(program, source, *flags, compiler="gcc"):
+    """Files of tests/workloads, by default optimised and without frame pointers."""
+    defaults = ["-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE"]
+    subprocess.run([compiler, *defaults, source, *flags, "-o", program], cwd=WORKLOADS, check=True)
+    return program
+
+
 @contextlib.contextmanager
 def running(command, **options):
     """Runs a command, and at the end kills it with all that it started."""

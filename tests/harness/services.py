@@ -27,7 +27,10 @@ def discover(exporter, **query):
     return [target["labels"] for target in targets]
 
 
-def scrape_target(exporter, labels, **query):
+def target_query(labels):
     prefix = "__param_"
-    query |= {key.removeprefix(prefix): v for key, v in labels.items() if key.startswith(prefix)}
-    return exporter.profile(**query)
+    return {key.removeprefix(prefix): v for key, v in labels.items() if key.startswith(prefix)}
+
+
+def scrape_target(exporter, labels, **query):
+    return exporter.profile(**query | target_query(labels))

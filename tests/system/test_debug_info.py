@@ -16,6 +16,7 @@ import pytest
 
 from harness.apt import output
 from harness.exporter import wait_for
+from harness.memory import status_bytes, status_of
 from harness.network import private_network
 from harness.paths import BUILD, EXPORTER, SANITIZED_BUILD, WORKLOADS
 from harness.programs import PROGRAMS
@@ -50,10 +51,6 @@ def expect_symbols_only(exporter, pid):
 def children_of(pid):
     tasks = Path(f"/proc/{pid}/task").glob("*/children")
     return [int(child) for task in tasks for child in task.read_text().split()]
-
-
-def status_of(pid):
-    return dict(re.findall(r"(\w+):\s+(.*)", Path(f"/proc/{pid}/status").read_text()))
 
 
 def build_id(program):
@@ -300,7 +297,7 @@ def test_10000_addresses_agree_with_llvm(command, tmp_path):
 
 
 def resident_peak_bytes(pid):
-    return int(status_of(pid)["VmHWM"].split()[0]) * 1024
+    return status_bytes(pid, "VmHWM")
 
 
 @pytest.mark.parametrize("program", ["clang", "node"])

@@ -6,7 +6,6 @@ import http.client
 import operator
 import os
 import random
-import re
 import resource
 import select
 import shutil
@@ -20,6 +19,7 @@ from pathlib import Path
 import pytest
 
 from harness.exporter import wait_for
+from harness.memory import status_bytes
 from harness.paths import SANITIZED_BUILD
 from harness.profile import Profile
 
@@ -54,10 +54,6 @@ def enlarge_replies(spinner, tmp_path):
             subprocess.run(["sh", "-c", f"for i in $(seq 150); do {program} 1; done"], check=True)
 
     return enlarge
-
-
-def status_number(exporter, key):
-    return int(re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{exporter.pid}/status").read_text())[1])
 
 
 def connection_threads(exporter):
@@ -123,18 +119,18 @@ def test_a_connection_costs_little_memory(start_exporter, hold, kind):
         assert kind == "waiting" or read_reply(connection)[0] == 200
         return connection
 
-    before = status_number(exporter, "VmRSS")
+    before = status_bytes(exporter.pid, "VmRSS")
     connections = []
     for count in 500, 1000:
         connections += hold(500, opener)
         wait_for(lambda count=count: connection_threads(exporter) == count)
         assert exporter.get("/metrics").status == 200
-        added = status_number(exporter, "VmRSS") - before
+        added = status_bytes(exporter.pid, "VmRSS") - before
         print(f"{count} {kind} connections add {added / 1024:.1f} MiB")
         assert added / count < CONNECTION_KIB
     for connection in connections:
         connection.close()
-    wait_for(lambda: status_number(exporter, "VmRSS") - before < added * 0.6)
+    wait_for(lambda: status_bytes(exporter.pid, "VmRSS") - before < added * 0.6)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +189,7 @@ def test_replies_that_nobody_reads_are_bounded(start_exporter, hold, enlarge_rep
     exporter = start_exporter("--memory.limit=64MiB")
     enlarge_replies(exporter)
     idle = hold(1, exporter.connect)[0]
-    before = status_number(exporter, "VmRSS")
+    before = status_bytes(exporter.pid, "VmRSS")
     stalled = []
     for _ in range(60):
         stalled += hold(1, lambda: exporter.send(LARGE, receive_buffer=1))
@@ -201,7 +197,7 @@ def test_replies_that_nobody_reads_are_bounded(start_exporter, hold, enlarge_rep
     assert len(exporter.get(LARGE).body) > 1_000_000
     wait_for(lambda: all(map(is_cut, stalled[:50])))
     assert not is_cut(idle) and not is_cut(stalled[-1])
-    assert status_number(exporter, "VmRSS") - before < 20 * 1024
+    assert status_bytes(exporter.pid, "VmRSS") - before < 20 << 20
 
 
 def test_any_mix_of_clients_leaves_nothing_behind(start_exporter, hold):

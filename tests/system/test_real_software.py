@@ -3,25 +3,18 @@ where that program's stacks must. `-s` prints the figures; TEST_SAMPLES sets how
 
 import os
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from harness import servers
 from harness.apt import output, unpacked
 from harness.exporter import wait_for
 from harness.paths import BUILD, ROOT, WORKLOADS
 from harness.programs import OWN_TMP, forever
 
 SAMPLES = int(os.environ.get("TEST_SAMPLES", "2000"))
-NOBODY = "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"
-
-
-def environment_of(tree):
-    libraries = tree / "usr/lib/x86_64-linux-gnu"
-    directories = libraries, *(libraries / name for name in ("blas", "lapack", "pulseaudio"))
-    return {**os.environ, "LD_LIBRARY_PATH": ":".join(map(str, directories))}
 
 
 @pytest.fixture
@@ -58,56 +51,38 @@ def starts_in_libc(sample):
     return "libc.so.6" in modules or "ld-linux-x86-64.so.2" in modules
 
 
-def test_postgresql_under_pgbench(spawn, cleanup, request):
-    tree = unpacked("postgresql", "postgresql-15", "postgresql-client-15")
-    programs, options = tree / "usr/lib/postgresql/15/bin", {"env": environment_of(tree)}
-    data = options["cwd"] = cleanup.enter_context(tempfile.TemporaryDirectory())
-    os.chown(data, 65534, 65534)
-    output(*NOBODY, programs / "initdb", "-NA", "trust", "--no-locale", data, **options)
-    spawn(*NOBODY, programs / "postgres", "-FD", data, "-k", data, "-h", "", **options)
-    pgbench = programs / "pgbench", "-h", data, "-U", "nobody", "postgres"
-    wait_for(lambda: not subprocess.run([*pgbench, "-iq"], check=False, **options).returncode)
-    finish = request.getfixturevalue("profile")
-    spawn(*pgbench, "-c4", "-T1000", **options)
-    samples = finish()
+@pytest.fixture
+def profile_server(spawn, cleanup, request):
+    """The exporter starts once the server is under load."""
+
+    def run(command):
+        directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        os.chown(directory, 65534, 65534)
+        spawn(*command, cwd=directory)
+        wait_for((directory / "loaded").exists, 60)
+        return request.getfixturevalue("profile")()
+
+    return run
+
+
+def test_postgresql_under_pgbench(profile_server):
+    samples = profile_server(servers.postgresql())
     expect_roots(samples.where(lambda s: s.labels["comm"] == "postgres"), "PostmasterMain")
     samples.within("standard_ExecutorRun").expect(
         lambda s: {"PortalRun", "PostgresMain"} <= {*s.names}
     )
 
 
-NGINX = """daemon off; pid nginx.pid; events {}
-http {
-    access_log access.log; gzip on; gzip_types *;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
-    scgi_temp_path .;
-    server { listen 127.0.0.1:8080; root /usr/share/common-licenses; }
-}"""
-
-
-def test_nginx_under_wrk(spawn, tmp_path, request):
-    tree = unpacked("nginx", "nginx")
-    (tmp_path / "nginx.conf").write_text(NGINX)
-    finish = request.getfixturevalue("profile")
-    script = f"""ip link set lo up
-        {tree}/usr/sbin/nginx -p . -c nginx.conf -e stderr &
-        until wrk -t1 -c8 -d1000 -H 'Accept-Encoding: gzip' http://127.0.0.1:8080/BSD; do
-            kill -0 $! || exit; sleep 0.1
-        done"""
-    spawn("unshare", "--net", "sh", "-c", script, cwd=tmp_path, env=environment_of(tree))
-    samples = finish().where(lambda sample: sample.labels["comm"] == "nginx")
+def test_nginx_under_wrk(profile_server):
+    samples = profile_server(servers.nginx()).where(lambda sample: sample.labels["comm"] == "nginx")
     expect_roots(samples, "main")
     samples.within("deflate").expect(lambda s: "ngx_process_events_and_timers" in s.names)
 
 
-def test_redis_under_its_benchmark(spawn, tmp_path, request):
-    tree = unpacked("redis", "redis-server", "redis-tools")
-    options = {"cwd": tmp_path, "env": environment_of(tree)}
-    finish = request.getfixturevalue("profile")
-    spawn(tree / "usr/bin/redis-server", "--port", "0", "--unixsocket", "socket", **options)
-    wait_for((tmp_path / "socket").exists)
-    spawn(tree / "usr/bin/redis-benchmark", "-s", "socket", "-l", "-n", "5000", **options)
-    samples = finish().where(lambda sample: sample.labels["comm"] == "redis-server")
+def test_redis_under_its_benchmark(profile_server):
+    samples = profile_server(servers.redis()).where(
+        lambda sample: sample.labels["comm"] == "redis-server"
+    )
     expect_roots(samples, "main")
     samples.within("processCommand").expect(lambda sample: sample.has("main", "aeMain"))
 
@@ -119,7 +94,13 @@ def test_ffmpeg(spawn, request, codec):
     finish = request.getfixturevalue("profile")
     source = "anoisesrc" if codec == "aac" else "testsrc2=size=1280x720"
     command = tree / "usr/bin/ffmpeg", "-nostdin", "-f", "lavfi", "-i", source, "-c", codec
-    spawn(*command, "-f", "null", "-", env=environment_of(tree))
+    spawn(
+        *command,
+        "-f",
+        "null",
+        "-",
+        env={**os.environ, "LD_LIBRARY_PATH": servers.libraries_of(tree)},
+    )
     finish().expect(starts_in_libc)
 
 

@@ -2,18 +2,17 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from harness.cgroups import inside, new_cgroup
 from harness.exporter import wait_for
+from harness.memory import bytes_beside_maps
 from harness.paths import BUILD, EXPORTER, ROOT, SANITIZED_BUILD, WORKLOADS
 from harness.programs import PROGRAMS, running
 from harness.services import discover, scrape_target
@@ -88,12 +87,8 @@ def under_tsan(tmp_path):
 
 
 def peak_bytes(exporter):
-    """Resident memory at its highest, and those of the kernel's maps that are not part of that."""
-    status = Path(f"/proc/{exporter.pid}/status").read_text()
-    smaps = Path(f"/proc/{exporter.pid}/smaps").read_text()
-    mapped = re.findall(r"(?:bpf-map|perf_event\]?)\n(?:.*\n)*?Rss: +(\d+)", smaps)
-    resident = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) - sum(map(int, mapped))
-    return 1024 * resident + exporter.metrics()("memory_bytes", part="bpf_maps")
+    maps = exporter.metrics()("memory_bytes", part="bpf_maps")
+    return bytes_beside_maps(exporter.pid, "VmHWM") + maps
 
 
 def expect_flat(values, slack):

@@ -12,6 +12,12 @@ struct host_shape {
     unsigned call_sites_per_service; /* four to a function */
 };
 
+/* The benchmarks' host: with 200 services, 128 busy CPUs at 19 Hz. */
+static inline struct host_shape simulated_shape(unsigned services)
+{
+    return (struct host_shape){128 * 19 * services / 200, services, 10, 1000, 2000};
+}
+
 struct simulated_host {
     struct host_shape shape;
     GRand *random;

@@ -1,8 +1,7 @@
-#include <zlib.h>
-
 #include "exporter/profile/budget.h"
 #include "exporter/profile/pprof.h"
 #include "exporter/profile/profile.pb-c.h"
+#include "tests/unit/gunzip.h"
 #include "tests/unit/simulated_host.h"
 #include "tests/unit/unit_test.h"
 
@@ -25,15 +24,9 @@ static struct written write_profile(struct store *store, struct selection_option
     g_autoptr(GBytes) packed = encoder->finish(encoder, comments);
     selection_free(selection);
 
-    enum { ROOM = 16 << 20 };
-    g_autofree uint8_t *plain = g_malloc(ROOM);
-    z_stream stream = {(uint8_t *)g_bytes_get_data(packed, NULL),
-                       (unsigned)g_bytes_get_size(packed), .next_out = plain, .avail_out = ROOM};
-    assert_int_equal(inflateInit2(&stream, 16 + MAX_WBITS), Z_OK);
-    assert_int_equal(inflate(&stream, Z_FINISH), Z_STREAM_END);
-    inflateEnd(&stream);
-    written.bytes = stream.total_out;
-    written.profile = pprof__profile__unpack(NULL, written.bytes, plain);
+    g_autoptr(GBytes) plain = gunzip(packed);
+    written.bytes = g_bytes_get_size(plain);
+    written.profile = pprof__profile__unpack(NULL, written.bytes, g_bytes_get_data(plain, NULL));
     assert_non_null(written.profile);
     return written;
 }
