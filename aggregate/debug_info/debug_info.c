@@ -16,9 +16,10 @@
 #define PATIENCE_NS SECOND_NS
 
 /* A reader is kept for a thousand times as long as its first answer took, within these bounds: it
- * costs memory, and keeps a deleted file on disk. A binary that failed is tried again after the
- * last. */
+ * costs memory, and keeps a deleted file on disk. One that was needed twice will be again. A binary
+ * that failed is tried again after the last. */
 #define LEAST_IDLE_NS (4 * SECOND_NS)
+#define RECURRING_IDLE_NS (20 * SECOND_NS)
 #define MOST_IDLE_NS (120 * SECOND_NS)
 #define RETRY_NS (600 * SECOND_NS)
 
@@ -179,9 +180,10 @@ static void take_answer(struct debug_info *info, struct binary_entry *binary, co
     memcpy(&header, answer, sizeof header);
     if (!binary->has_answered)
         info->counters->debug_info_files[DEBUG_INFO_READ]++;
-    if (!info->answered)
-        binary->keep_ns =
-            MIN(MAX(binary->keep_ns, 1000 * (now_ns() - info->asked_ns)), MOST_IDLE_NS);
+    if (!info->answered) {
+        int64_t least_ns = MAX(binary->keep_ns, binary->has_answered ? RECURRING_IDLE_NS : 0);
+        binary->keep_ns = CLAMP(1000 * (now_ns() - info->asked_ns), least_ns, MOST_IDLE_NS);
+    }
     binary->has_answered = true;
     binary->deaths = 0;
     binary->heap_bytes = MAX(binary->heap_bytes, CLAMP(header.heap_bytes, 1, READER_MEMORY_BYTES));

@@ -22,9 +22,8 @@ HEAD = """\
 
 def recorders_for(name):
     if name in PYTHON_PROGRAMS:
-        return {
-            f"py-spy {m}": partial(record_with_py_spy, m) for m in ("--nonblocking", "--native")
-        }
+        modes = [], ["--nonblocking"], ["--native"]
+        return {" ".join(["py-spy", *mode]): partial(record_with_py_spy, mode) for mode in modes}
     return {} if name in workloads.IDLE else {"perf": record_with_perf}
 
 

@@ -86,7 +86,7 @@ def run_py_spy(pid, mode, hz, seconds):
 
 def record_with_py_spy(mode, workload, hz, seconds):
     """A sample is an attempt, whether or not it gave a stack. Its pauses are not counted."""
-    stacks, errors, (cpu, peak) = run_py_spy(workload.process.pid, [mode], hz, seconds)
+    stacks, errors, (cpu, peak) = run_py_spy(workload.process.pid, mode, hz, seconds)
     read = sum(count for _, count in stacks)
     return Cost(cpu, seconds, read + errors, read / (read + errors), peak)
 

@@ -115,10 +115,16 @@ def time_small_host():
     return time_host(*started) | times
 
 
+class SimulatedExporter(Exporter):
+    start_seconds = 300  # it makes up its history first
+
+
 def time_simulated_host(services):
     environment = {**os.environ, "SIMULATED_SERVICES": str(services)}
     program = BUILD / "tests/simulated_exporter"
-    return time_host(Exporter("--target.comm=none", hz=19, program=program, env=environment))
+    return time_host(
+        SimulatedExporter("--target.comm=none", hz=19, program=program, env=environment)
+    )
 
 
 def main():

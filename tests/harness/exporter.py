@@ -64,6 +64,8 @@ class Metrics:
 class Exporter:
     """It is asked with the token, and trusted for the certificate, that its flags name."""
 
+    start_seconds = 20
+
     def __init__(self, *flags, hz=997, program=EXPORTER, wrapper=(), env=None, **popen_options):
         assert namespace.is_inside()
         self.log_file = tempfile.NamedTemporaryFile()  # noqa: SIM115
@@ -73,7 +75,10 @@ class Exporter:
         command = [*wrapper, program, f"--sample.frequency={hz}", *flags]
         self.process = subprocess.Popen(command, stderr=self.log_file, env=env, **popen_options)
         self.pid = self.process.pid
-        wait_for(lambda: "listening on" in self.log or self.process.poll() is not None)
+        wait_for(
+            lambda: "listening on" in self.log or self.process.poll() is not None,
+            self.start_seconds,
+        )
         assert self.process.poll() is None, self.log
         self.url, self.address = re.search(r"listening on ((?:\w+://)?(.+))", self.log).groups()
         self.headers, self.tls = {}, None
