@@ -254,6 +254,14 @@ size_t catalog_stack_frames(const struct catalog *catalog, uint32_t id, uint32_t
     return depth;
 }
 
+void catalog_functions_of(const struct catalog *catalog, uint32_t *ids, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ids[i] = catalog_frame(catalog, ids[i])->line;
+    for (size_t i = 0; i < count; i++)
+        ids[i] = catalog_line(catalog, ids[i])->function;
+}
+
 /* A set is found by a digest, so that a sample of a known process touches none of its strings. */
 uint32_t catalog_add_labels(struct catalog *catalog, const struct label_value *values)
 {

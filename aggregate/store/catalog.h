@@ -116,6 +116,10 @@ const char *catalog_string(const struct catalog *catalog, uint32_t id);
 /* Writes the stack's frames, leaf first, and returns their number. */
 size_t catalog_stack_frames(const struct catalog *catalog, uint32_t id, uint32_t *frames);
 
+/* Replaces frames by their innermost functions. From a frame to its name is a chain of five cache
+ * misses; taking each step for many frames at once lets those overlap. */
+void catalog_functions_of(const struct catalog *catalog, uint32_t *ids, size_t count);
+
 static inline const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id)
 {
     return intern_value(&catalog->frames, id);

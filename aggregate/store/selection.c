@@ -47,19 +47,34 @@ static void take_stacks(struct selection *selection, const struct stack_sums *su
     }
 }
 
+static void sum_stacks(struct selection *selection, const struct selected_stack *stacks,
+                       size_t count, size_t max_stacks, struct stack_sums *sums)
+{
+    stack_sums_prefetch(sums, stacks, count);
+    for (const struct selected_stack *stack = stacks; stack < stacks + count; stack++) {
+        if (stack_sums_add(sums, *stack, max_stacks))
+            continue;
+        selection->has_overflowed = true;
+        stack_sums_add(sums, (struct selected_stack){stack->labels, 0, stack->count, 0}, SIZE_MAX);
+    }
+}
+
 static void sum_window(struct selection *selection, const struct selection_options *options,
                        struct label_matcher *matcher, const struct window *window,
                        struct stack_sums *sums)
 {
     int64_t time_ns = options->keeps_windows_apart ? window->range.from_ns : 0;
-    for (uint32_t i = 0; i < window->length; i++) {
-        const struct window_entry *entry = &window->entries[i];
-        uint32_t place = label_matcher_test(matcher, entry->labels, window->range.from_ns);
-        struct selected_stack stack = {place - 1, entry->stack, entry->count, time_ns};
-        if (!place || stack_sums_add(sums, stack, options->max_stacks))
-            continue;
-        selection->has_overflowed = true;
-        stack_sums_add(sums, (struct selected_stack){place - 1, 0, entry->count, 0}, SIZE_MAX);
+    for (uint32_t i = 0; i < window->length;) {
+        struct selected_stack batch[64];
+        size_t count = 0;
+        for (; i < window->length && count < G_N_ELEMENTS(batch); i++) {
+            const struct window_entry *entry = &window->entries[i];
+            uint32_t place = label_matcher_test(matcher, entry->labels, window->range.from_ns);
+            if (place)
+                batch[count++] =
+                    (struct selected_stack){place - 1, entry->stack, entry->count, time_ns};
+        }
+        sum_stacks(selection, batch, count, options->max_stacks, sums);
     }
 }
 

@@ -17,12 +17,25 @@ static inline void stack_sums_clear(struct stack_sums *sums)
     *sums = (struct stack_sums){0};
 }
 
+static inline uint64_t stack_sums_hash(const struct selected_stack *stack)
+{
+    return hash_mix((uint64_t)stack->time_ns, (uint64_t)stack->labels << 32 | stack->stack);
+}
+
+/* Lets the cache misses of adding these overlap. */
+static inline void stack_sums_prefetch(const struct stack_sums *sums,
+                                       const struct selected_stack *stacks, size_t count)
+{
+    for (size_t i = 0; sums->count && i < count; i++) {
+        uint32_t slot = sums->slots[stack_sums_hash(&stacks[i]) & (sums->slot_count - 1)];
+        __builtin_prefetch(&sums->stacks[slot - (slot != 0)]);
+    }
+}
+
 static inline uint32_t *stack_sums_slot(const struct stack_sums *sums,
                                         const struct selected_stack *stack)
 {
-    uint64_t hash =
-        hash_mix((uint64_t)stack->time_ns, (uint64_t)stack->labels << 32 | stack->stack);
-    for (;; hash++) {
+    for (uint64_t hash = stack_sums_hash(stack);; hash++) {
         uint32_t *slot = &sums->slots[hash & (sums->slot_count - 1)];
         const struct selected_stack *held = *slot ? &sums->stacks[*slot - 1] : NULL;
         if (!held || (held->stack == stack->stack && held->labels == stack->labels &&

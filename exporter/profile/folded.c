@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #define MAX_COUNT_BYTES 22
+#define SHORT_NAME_BYTES 12
 
 struct folded_line {
     size_t offset; /* in the text, where each line ends in a NUL */
@@ -38,13 +39,29 @@ static void append_lines(GString *text, const struct catalog *catalog, uint32_t 
     g_string_append_c(text, ';');
 }
 
+static void prefetch_names(const struct catalog *catalog, const uint32_t *frames, size_t depth)
+{
+    uint32_t ids[MAX_SELECTED_DEPTH];
+    catalog_functions_of(catalog, memcpy(ids, frames, depth * sizeof *ids), depth);
+    for (size_t i = 0; i < depth; i++)
+        ids[i] = catalog_function(catalog, ids[i])->name;
+    for (size_t i = 0; i < depth; i++)
+        __builtin_prefetch(catalog_string(catalog, ids[i]));
+}
+
 static void write_line(struct encoder *encoder, const struct selected_stack *stack, bool is_trimmed)
 {
     struct folder *folder = (struct folder *)encoder;
     const struct catalog *catalog = &folder->selection->store->catalog;
     struct folded_line line = {folder->text->len, stack->count};
     uint32_t frames[MAX_SELECTED_DEPTH];
-    for (size_t i = selection_frames(folder->selection, stack, is_trimmed, frames); i-- > 0;) {
+    size_t depth = selection_frames(folder->selection, stack, is_trimmed, frames);
+    if (encoder->bytes + depth * SHORT_NAME_BYTES > encoder->futile_bytes) {
+        encoder->bytes = encoder->futile_bytes + 1;
+        return;
+    }
+    prefetch_names(catalog, frames, depth);
+    for (size_t i = depth; i-- > 0;) {
         const struct frame *frame = catalog_frame(catalog, frames[i]);
         if (folder->show_interpreter || !frame->is_interpreter)
             append_lines(folder->text, catalog, frame->line);

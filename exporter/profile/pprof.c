@@ -205,15 +205,10 @@ static uint8_t *put_timestamp(const struct writer *writer, uint8_t *at, int64_t 
     return put_message(at, SAMPLE_LABEL, &label.base);
 }
 
-/* From a frame to its names is a chain of five cache misses. Taking each step for all of a stack's
- * new frames at once lets those overlap. */
 static void prefetch_frames(const struct writer *writer, uint32_t *ids, size_t count)
 {
     const struct catalog *catalog = writer->catalog;
-    for (size_t i = 0; i < count; i++)
-        ids[i] = catalog_frame(catalog, ids[i])->line;
-    for (size_t i = 0; i < count; i++)
-        ids[i] = catalog_line(catalog, ids[i])->function;
+    catalog_functions_of(catalog, ids, count);
     for (size_t i = 0; i < count; i++) {
         const struct function *function = catalog_function(catalog, ids[i]);
         if (writer->numbers[FUNCTIONS].by_id[ids[i]])
