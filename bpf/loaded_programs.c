@@ -1,7 +1,8 @@
 #include "bpf/loaded_programs.h"
 
-#include <glib.h>
 #include <stdbool.h>
+
+#include "bpf/address_tree.h"
 
 #define MAX_PROGRAMS 65536
 #define ASSUMED_BYTES (64U << 10)
@@ -15,25 +16,13 @@ struct program {
 
 static GMutex lock;
 
-static int compare_addresses(const void *left, const void *right, void *unused G_GNUC_UNUSED)
-{
-    return ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
-}
-
 /* With the lock. */
 static GTree *programs(void)
 {
     static GTree *tree;
     if (!tree)
-        tree = g_tree_new_full(compare_addresses, NULL, NULL, g_free);
+        tree = address_tree_new(g_free);
     return tree;
-}
-
-/* The last that starts at or below `address`. */
-static GTreeNode *node_by(uint64_t address)
-{
-    GTreeNode *above = g_tree_upper_bound(programs(), GSIZE_TO_POINTER(address));
-    return above ? g_tree_node_previous(above) : g_tree_node_last(programs());
 }
 
 /* The kernel's symbol has a hash of the code in it, which would split one program's samples. */
@@ -54,7 +43,8 @@ void loaded_programs_add(uint64_t address, uint32_t size, const char *symbol)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
     /* What it overlaps is gone, though that record may have been lost. */
-    for (GTreeNode *node = NULL; size && (node = node_by(address + size - 1)) &&
+    for (GTreeNode *node = NULL; size &&
+                                 (node = address_tree_floor(programs(), address + size - 1)) &&
                                  (uintptr_t)g_tree_node_key(node) >= address;)
         g_tree_remove(programs(), g_tree_node_key(node));
     if (!g_tree_lookup(programs(), GSIZE_TO_POINTER(address)) &&
@@ -71,7 +61,7 @@ void loaded_programs_remove(uint64_t address)
 char *loaded_programs_find(uint64_t address)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
-    GTreeNode *node = node_by(address);
+    GTreeNode *node = address_tree_floor(programs(), address);
     const struct program *program = node ? g_tree_node_value(node) : NULL;
     return program && address - (uintptr_t)g_tree_node_key(node) < program->size
                ? g_strdup(program->name)

@@ -48,8 +48,9 @@ static __always_inline void walk_kernel_stack(void *context, struct scratch *scr
     hash_kernel_stack();
 }
 
-/* Returns 0 if the task has no user stack to walk. That is so for kernel threads, for a task that
- * has dropped its memory to exit, and during exec, when registers and memory may disagree. */
+/* Returns 0 if the task has no user stack to walk. That is so for kernel threads; for an exiting
+ * task, whose stack another thread may have unmapped; and during exec, when registers and memory
+ * may disagree. */
 __noinline int begin_user_walk(void)
 {
     struct scratch *scratch = this_scratch();
@@ -57,8 +58,9 @@ __noinline int begin_user_walk(void)
     struct mm_struct *mm = BPF_CORE_READ(task, mm);
     if (!scratch || !mm)
         return 0;
-    if (scratch->sample.in_kernel && (BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER) ||
-                                      BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)))
+    if (scratch->sample.in_kernel &&
+        (BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING) ||
+         BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)))
         return 0;
 
     /* Whichever way a task enters the kernel, its user registers are saved at the same place. */

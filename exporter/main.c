@@ -1,5 +1,4 @@
 #include <malloc.h>
-#include <signal.h>
 #include <sys/resource.h>
 
 #include "exporter/inspect.h"
@@ -7,6 +6,7 @@
 #include "exporter/log.h"
 #include "exporter/options.h"
 #include "exporter/privileges.h"
+#include "exporter/stop.h"
 
 static void prepare_process(void)
 {
@@ -40,20 +40,13 @@ static struct collector *start_collector(const struct options *options, GError *
 
 static bool serve_until_stopped(struct options *options, GError **error)
 {
-    sigset_t stop_signals;
-    sigemptyset(&stop_signals);
-    sigaddset(&stop_signals, SIGTERM);
-    sigaddset(&stop_signals, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
-    signal(SIGPIPE, SIG_IGN);
-
+    stop_block_signals();
     struct http_server *server = http_server_new(&options->http, error);
     struct collector *collector = server ? start_collector(options, error) : NULL;
     struct routes *routes = collector ? routes_new(&options->http.access, collector) : NULL;
     bool started = routes && http_server_start(server, routes, error);
-    int received = 0;
-    if (started && !sigwait(&stop_signals, &received))
-        g_info("stopping on SIG%s", sigabbrev_np(received));
+    if (started)
+        g_info("stopping on SIG%s", sigabbrev_np(stop_wait_until(INT64_MAX)));
 
     http_server_free(server);
     routes_free(routes);

@@ -2,7 +2,7 @@
 command_line = declare_dependency(
   link_with: static_library(
     'command_line',
-    files('flags.c', 'log.c', 'quantity.c', 'token.c'),
+    files('flags.c', 'log.c', 'quantity.c', 'stop.c', 'token.c'),
     include_directories: root_include,
     dependencies: glib,
   ),

@@ -4,7 +4,7 @@
 
 #include "bpf/clock.h"
 #include "bpf/error.h"
-#include "exporter/forward/stop.h"
+#include "exporter/stop.h"
 #include "exporter/token.h"
 
 #define MAX_REPLY_BYTES ((size_t)256 << 20)

@@ -5,7 +5,7 @@
 #include "exporter/forward/directory.h"
 #include "exporter/forward/push.h"
 #include "exporter/forward/source.h"
-#include "exporter/forward/stop.h"
+#include "exporter/stop.h"
 
 /* Pyroscope answers when it has flushed, twice a second; one by one, 30 series would be too many.
  */

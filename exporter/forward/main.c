@@ -1,6 +1,6 @@
 #include "exporter/forward/forwarder.h"
-#include "exporter/forward/stop.h"
 #include "exporter/log.h"
+#include "exporter/stop.h"
 
 int main(int argc, char **argv)
 {

@@ -11,7 +11,6 @@ programs += {
       'options.c',
       'push.c',
       'source.c',
-      'stop.c',
     ),
     dependencies: [command_line, dependency('jansson'), dependency('libcurl'), dependency('threads')],
   ),

@@ -64,11 +64,10 @@ def show(workload, hz, costs, unwatched):
 def compare_steady(workload, hz, profilers, options):
     costs, unwatched = defaultdict(list), []
     for _ in range(options.rounds):
+        if workload.progress() is not None:
+            wait = partial(time.sleep, UNWATCHED_SECONDS)
+            unwatched.append(continuous.work_per_second(workload, wait))
         for profiler in profilers:
-            if workload.progress() is not None:
-                unwatched.append(
-                    continuous.work_per_second(workload, partial(time.sleep, UNWATCHED_SECONDS))
-                )
             costs[profiler.name].append(measure_steady(profiler, workload, hz, options.scrapes))
         for name, record in recorders_for(workload.name).items() if options.recorders else ():
             costs[name].append(

@@ -2,16 +2,13 @@
 
 #include <xxhash.h>
 
-#define ENTRY_OVERHEAD_BYTES 96 /* the box's header and the tree's node */
+#include "bpf/address_tree.h"
 
-static int compare_starts(const void *left, const void *right, void *unused G_GNUC_UNUSED)
-{
-    return ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
-}
+#define ENTRY_OVERHEAD_BYTES 96 /* the box's header and the tree's node */
 
 void code_map_init(struct code_map *map)
 {
-    *map = (struct code_map){g_tree_new_full(compare_starts, NULL, NULL, g_atomic_rc_box_release)};
+    *map = (struct code_map){address_tree_new(g_atomic_rc_box_release)};
 }
 
 void code_map_clear(struct code_map *map)
@@ -22,8 +19,7 @@ void code_map_clear(struct code_map *map)
 
 static struct jit_code *last_starting_by(const struct code_map *map, uint64_t address)
 {
-    GTreeNode *after = g_tree_upper_bound(map->by_start, GSIZE_TO_POINTER(address));
-    GTreeNode *node = after ? g_tree_node_previous(after) : g_tree_node_last(map->by_start);
+    GTreeNode *node = address_tree_floor(map->by_start, address);
     return node ? g_tree_node_value(node) : NULL;
 }
 

@@ -1,4 +1,4 @@
-#include "exporter/forward/stop.h"
+#include "exporter/stop.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -24,7 +24,7 @@ bool stop_is_pending(void)
     return sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT);
 }
 
-bool stop_wait_until(int64_t time_ns)
+int stop_wait_until(int64_t time_ns)
 {
     int received = 0;
     do {
@@ -32,5 +32,5 @@ bool stop_wait_until(int64_t time_ns)
         struct timespec left = timespec_from_ns(MAX(left_ns, 0));
         received = sigtimedwait(&stop_signals, NULL, &left);
     } while (received < 0 && errno == EINTR);
-    return received > 0;
+    return MAX(received, 0);
 }
