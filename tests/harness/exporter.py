@@ -155,5 +155,8 @@ class Exporter:
         assert reply.status == 200, reply.body
         return Metrics(reply.body.decode())
 
-    def wait_for_samples(self, count, **filters):
-        return wait_for(lambda: (found := self.samples(**filters)).total >= count and found)
+    def wait_for_samples(self, count, test=lambda _sample: True, **filters):
+        """Until there are so many that pass the test, which are returned."""
+        return wait_for(
+            lambda: (found := self.samples(**filters).where(test)).total >= count and found
+        )

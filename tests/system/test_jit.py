@@ -117,8 +117,13 @@ def test_java(exporter, spawn, tmp_path):
     subprocess.run(["javac", "-d", tmp_path, WORKLOADS / "Spinner.java"], check=True)
     pid = spawn("java", "-XX:+PreserveFramePointer", "-cp", tmp_path, "Spinner").pid
     time.sleep(2)
-    subprocess.run(["jcmd", str(pid), "Compiler.perfmap"], check=True)
-    samples = exporter.profile(seconds=1, pid=pid).samples
-    Path(f"/tmp/perf-{pid}.map").unlink()
-    samples.expect(lambda s: s.complete and any("Spinner." in name for name in s.names), share=0.97)
+
+    def is_named():
+        """As its users must, this asks again once more has been compiled."""
+        subprocess.run(["jcmd", str(pid), "Compiler.perfmap"], check=True)
+        samples = exporter.profile(seconds=1, pid=pid).samples
+        Path(f"/tmp/perf-{pid}.map").unlink()
+        return samples.share(lambda s: s.complete and "Spinner." in "".join(s.names)) >= 0.97
+
+    wait_for(is_named)
     assert exporter.metrics()("processes", runtime="jit") >= 1

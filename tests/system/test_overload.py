@@ -126,8 +126,8 @@ def test_a_connection_costs_little_memory(start_exporter, hold, kind):
         wait_for(lambda count=count: connection_threads(exporter) == count)
         assert exporter.get("/metrics").status == 200
         added = status_bytes(exporter.pid, "VmRSS") - before
-        print(f"{count} {kind} connections add {added / 1024:.1f} MiB")
-        assert added / count < CONNECTION_KIB
+        print(f"{count} {kind} connections add {added / 2**20:.1f} MiB")
+        assert added / count < CONNECTION_KIB * 1024
     for connection in connections:
         connection.close()
     wait_for(lambda: status_bytes(exporter.pid, "VmRSS") - before < added * 0.6)

@@ -137,6 +137,13 @@ def function_rows(page):
     return page.run(script)
 
 
+def functions_found(page, text):
+    """An interrupt may bring kernel functions that match too."""
+    names = {row[0] for row in function_rows(page)}
+    assert all(text in name.lower() for name in names)
+    return names
+
+
 def test_every_file_is_served_as_it_stands_under_a_strict_policy(scene):
     for source in (ROOT / "exporter/page/files").iterdir():
         reply = scene.exporter.get("/" if source.name == "index.html" else f"/page/{source.name}")
@@ -226,7 +233,7 @@ def test_zoom_and_search_are_shared_by_the_url(page, scene):
 
     page.type("body", "/")
     page.driver.switch_to.active_element.send_keys("MAI")
-    assert [row[0] for row in function_rows(page)] == ["main"]
+    assert functions_found(page, "mai") >= {"main"}
     assert page.text("mark") == f"Found: {in_main.total / scene.profile().samples.total:.1%}"
     assert set(view_of(page)) == {"range", "zoom", "search"}
 
@@ -448,7 +455,7 @@ def test_16000_stacks_and_then_more(page, start_exporter, spawn, build):
     assert samples_shown(page) == samples.within(*names).total
     page.click("#unzoom")
     page.type("#search", "west")
-    assert [row[0] for row in function_rows(page)] == ["west"]
+    assert functions_found(page, "west") >= {"west"}
     for entry in page.run("return performance.getEntriesByType('measure')"):
         print(f"{len(samples)} stacks, {entry['name']}: {entry['duration']:.0f} ms")
 

@@ -87,8 +87,8 @@ def test_real_work(start_exporter, spawn, name):
     exporter = start_exporter(hz=499, program=SANITIZED_BUILD / "pprof_exporter")
     spawn(*PYTHON_PROGRAMS[name], cwd="/")
     time.sleep(6)
-    samples = exporter.samples(interpreter="show", comm="python3.11").where(runs_python)
-    samples.expect(has_whole_python_stack, share=0.99, least=1000)
+    samples = exporter.wait_for_samples(1000, runs_python, interpreter="show", comm="python3.11")
+    samples.expect(has_whole_python_stack, share=0.99)
 
 
 def test_dead_processes_are_forgotten(start_exporter):

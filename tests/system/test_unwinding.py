@@ -171,11 +171,11 @@ def test_a_fault_has_kernel_frames_and_an_exit_needs_no_user_stack(start_exporte
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_real_programs_are_complete_from_their_first_sample(start_exporter, spawn, name):
     exporter = start_exporter(hz=499)
+    others = exporter.pid, os.getpid()
     spawn(*PROGRAMS[name])
     time.sleep(8 if name == "openssl" else 4)
-    others = exporter.pid, os.getpid()
-    samples = exporter.samples().where(lambda sample: sample.labels["pid"] not in others)
-    samples.expect(lambda sample: sample.complete, share=0.99, least=1000)
+    samples = exporter.wait_for_samples(1000, lambda s: s.labels["pid"] not in others)
+    samples.expect(lambda sample: sample.complete, share=0.99)
 
 
 @pytest.mark.parametrize("name", ["xz", "sqlite3"])
