@@ -14,6 +14,7 @@ int main(int argc, char **argv)
     int stacks = bpf_map_create(BPF_MAP_TYPE_STACK_TRACE, "stacks", sizeof(uint32_t),
                                 PERF_MAX_STACK_DEPTH * sizeof(uint64_t), 16384, NULL);
     const struct bpf_insn code[] = {
+        // NOLINTNEXTLINE(misc-redundant-expression): two of these names are 0
         {BPF_LD | BPF_DW | BPF_IMM, BPF_REG_2, BPF_PSEUDO_MAP_FD, .imm = stacks},
         {0},
         {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_3, .imm = BPF_F_USER_STACK},
